@@ -1,0 +1,1 @@
+"""A Kubernetes scheduler that also answers what-if questions offline."""

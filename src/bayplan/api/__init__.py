@@ -1,0 +1,1 @@
+"""The Kubernetes objects as typed structs, with their quantities and selectors."""

@@ -1,0 +1,7 @@
+"""The error that every room raises for a user's mistake."""
+
+from __future__ import annotations
+
+
+class InputError(ValueError):
+    """Bad usage or input. The message stands alone: it says where the fault is and what to do."""

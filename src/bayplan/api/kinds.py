@@ -1,0 +1,96 @@
+"""The kinds that bayplan reads, and the way between their structs and JSON."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from bayplan.api import policy, storage, workloads
+from bayplan.api.meta import Object
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+
+ObjectT = TypeVar("ObjectT", bound=Object)
+
+# An object comes after those that it refers to.
+KINDS: dict[str, type[Object]] = {
+    kind.kind: kind
+    for kind in (
+        policy.Namespace,
+        policy.PriorityClass,
+        policy.RuntimeClass,
+        policy.LimitRange,
+        Node,
+        storage.StorageClass,
+        storage.CSIDriver,
+        storage.CSINode,
+        storage.CSIStorageCapacity,
+        storage.PersistentVolume,
+        storage.PersistentVolumeClaim,
+        storage.VolumeAttachment,
+        policy.Service,
+        policy.PodDisruptionBudget,
+        workloads.CronJob,
+        workloads.Job,
+        workloads.Deployment,
+        workloads.ReplicaSet,
+        workloads.ReplicationController,
+        workloads.StatefulSet,
+        workloads.DaemonSet,
+        Pod,
+    )
+}
+
+_STRING_MAPS = frozenset({"labels", "annotations", "nodeSelector", "matchLabels"})
+
+
+@cache
+def _decoder(kind: type[Object]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def from_json(kind: type[ObjectT], data: bytes | msgspec.Raw) -> ObjectT:
+    """Decode one object. Raises `msgspec.ValidationError`, which names the field."""
+    try:
+        decoded: ObjectT = _decoder(kind).decode(data)
+    except msgspec.ValidationError:
+        return from_dict(kind, msgspec.json.decode(data))
+    return decoded
+
+
+def from_dict(kind: type[ObjectT], document: object) -> ObjectT:
+    """Convert one object, reading `null` as Go does: as if the field were absent."""
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError:
+        return msgspec.convert(_without_nulls(document), kind)
+
+
+def to_dict(obj: Object) -> dict[str, Any]:
+    return {"apiVersion": obj.api_version, "kind": obj.kind, **msgspec.json.decode(msgspec.json.encode(obj))}
+
+
+def merge_patch(target: object, patch: object) -> Any:
+    """Apply a JSON merge patch (RFC 7386), leaving both arguments as they are."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for name, change in patch.items():
+        if change is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = merge_patch(merged.get(name), change)
+    return merged
+
+
+def _without_nulls(document: object, field: str = "") -> object:
+    if isinstance(document, list):
+        return [_without_nulls(item) for item in document if item is not None]
+    if not isinstance(document, dict):
+        return document
+    if field in _STRING_MAPS and "nodeSelectorTerms" not in document:
+        # A label with no value is still a label.
+        return {name: "" if item is None else item for name, item in document.items()}
+    return {name: _without_nulls(item, name) for name, item in document.items() if item is not None}

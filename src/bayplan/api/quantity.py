@@ -1,0 +1,53 @@
+"""Resource quantities such as `500m` and `1.5Gi`, parsed exactly.
+
+Sums are taken in thousandths, the precision that the API server stores, and rounded up once at the end.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import TypeAlias
+
+from bayplan.api.errors import InputError
+
+# Hand-written manifests say `cpu: 2` and `cpu: 0.5`.
+Quantity: TypeAlias = str | int | float
+ResourceList: TypeAlias = dict[str, Quantity]
+
+_SYNTAX = re.compile(r"([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:([KMGTPE]i)|[eE]([+-]?\d+)|([numkMGTPE]?))", re.ASCII)
+_BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_LONGEST = 64
+# Kubernetes caps a quantity at the largest int64.
+_MOST_MILLI = (2**63 - 1) * 1000
+
+
+@lru_cache(maxsize=4096, typed=True)
+def milli_value(quantity: Quantity) -> int:
+    """The quantity in thousandths, rounded away from zero."""
+    text = str(quantity).strip()
+    match = _SYNTAX.fullmatch(text) if len(text) <= _LONGEST else None
+    if match is None:
+        raise InputError(f"{text[:_LONGEST]!r} is not a quantity; write it like 500m, 2, 1.5Gi or 500M")
+    sign, whole, fraction, binary, exponent, decimal = match.groups("")
+    digits = int(whole + fraction) * _BINARY.get(binary, 1)
+    scale = 3 - len(fraction) + (int(exponent) if exponent else _DECIMAL[decimal])
+    scale = max(-200, min(scale, 200))  # beyond this the result no longer changes, and 10**scale gets slow
+    magnitude: int = min(digits * 10**scale if scale >= 0 else -(-digits // 10**-scale), _MOST_MILLI)
+    return -magnitude if sign == "-" else magnitude
+
+
+def value(quantity: Quantity) -> int:
+    """The quantity in whole units, rounded up."""
+    return -(-milli_value(quantity) // 1000)
+
+
+def format_milli(milli: int) -> str:
+    """Thousandths as the shortest exact quantity: `1500m`, `2`, `512Mi`, `30G`."""
+    units, remainder = divmod(milli, 1000)
+    if remainder:
+        return f"{milli}m"
+    forms = [f"{units // size}{suffix}" for suffix, size in _BINARY.items() if units and units % size == 0]
+    forms += [f"{units // 10**power}{s}" for s, power in _DECIMAL.items() if power > 3 and units % 10**power == 0]
+    return min([*forms, str(units)], key=len)

@@ -1,0 +1,111 @@
+"""What a pod requests and a node offers, in the scheduler's units: millicores for cpu, else whole units."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from bayplan.api.pod import Container, PodSpec, PodStatus
+from bayplan.api.quantity import ResourceList, format_milli, milli_value
+
+Amounts: TypeAlias = dict[str, int]
+
+CPU, MEMORY, EPHEMERAL_STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
+NATIVE_RESOURCES = (CPU, MEMORY, EPHEMERAL_STORAGE)
+# Two of these still add up within an int64.
+MOST_AMOUNT = 2**62 - 1
+# What scoring charges a container that requests nothing, in thousandths.
+_SCORING_DEFAULTS = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+
+
+def is_scalar(name: str) -> bool:
+    return "/" in name or name.startswith(("hugepages-", "attachable-volumes-"))
+
+
+def is_extended(name: str) -> bool:
+    return "/" in name and "kubernetes.io/" not in name and not name.startswith("requests.")
+
+
+def is_pod_level(name: str) -> bool:
+    """Whether `spec.resources` may set this resource."""
+    return name in (CPU, MEMORY) or name.startswith("hugepages-")
+
+
+def format_amount(name: str, amount: int) -> str:
+    return format_milli(amount if name == CPU else amount * 1000)
+
+
+def amounts(resources: ResourceList) -> Amounts:
+    return {name: _round_up(name, milli) for name, milli in _parse(resources).items()}
+
+
+def pod_requests(spec: PodSpec, status: PodStatus | None = None) -> Amounts:
+    """The room that a pod takes. With its `status`, a resize in progress counts at its largest."""
+    return _finish(spec, _containers_total(spec, status, {}), pod_level=True)
+
+
+def scoring_requests(spec: PodSpec) -> Amounts:
+    """What NodeResourcesFit scores an incoming pod by. Upstream leaves pod-level requests out here."""
+    return _finish(spec, _containers_total(spec, None, _SCORING_DEFAULTS), pod_level=False)
+
+
+def placed_scoring_requests(spec: PodSpec, status: PodStatus | None) -> Amounts:
+    """What a placed pod adds to its node in NodeResourcesFit's score."""
+    defaults = _SCORING_DEFAULTS
+    if any(map(is_pod_level, spec.resources.requests)):
+        requested = pod_requests(spec, status)
+        defaults = {name: milli for name, milli in defaults.items() if name not in requested}
+    return _finish(spec, _containers_total(spec, status, defaults), pod_level=True)
+
+
+def _parse(resources: ResourceList) -> Amounts:
+    return {name: milli_value(quantity) for name, quantity in resources.items()}
+
+
+def _round_up(name: str, milli: int) -> int:
+    return min(milli if name == CPU else -(-milli // 1000), MOST_AMOUNT)
+
+
+def _add(total: Amounts, more: Mapping[str, int]) -> Amounts:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount
+    return total
+
+
+def _raise_to(total: Amounts, floor: Mapping[str, int]) -> Amounts:
+    for name, amount in floor.items():
+        total[name] = max(total.get(name, 0), amount)
+    return total
+
+
+def _resized(container: Container, status: PodStatus | None) -> Amounts:
+    wanted = _parse(container.resources.requests)
+    if status is not None:
+        for seen in status.container_statuses + status.init_container_statuses:
+            if seen.name == container.name and seen.resources is not None:
+                actual = _raise_to(_parse(seen.resources.requests), _parse(seen.allocated_resources))
+                resize = status.condition("PodResizePending")
+                return actual if resize and resize.reason == "Infeasible" else _raise_to(actual, wanted)
+    return wanted
+
+
+def _containers_total(spec: PodSpec, status: PodStatus | None, defaults: Amounts) -> Amounts:
+    sidecars: Amounts = {}
+    starting: Amounts = {}
+    for container in spec.init_containers:
+        if container.is_sidecar:
+            _add(sidecars, defaults | _resized(container, status))
+        else:
+            _raise_to(starting, _add(defaults | _parse(container.resources.requests), sidecars))
+    running = sidecars
+    for container in spec.containers:
+        _add(running, defaults | _resized(container, status))
+    return _raise_to(running, starting)
+
+
+def _finish(spec: PodSpec, total: Amounts, *, pod_level: bool) -> Amounts:
+    if pod_level and spec.resources.requests:
+        total |= {name: milli for name, milli in _parse(spec.resources.requests).items() if is_pod_level(name)}
+    if spec.overhead:
+        _add(total, _parse(spec.overhead))
+    return {name: _round_up(name, m) for name, m in total.items() if name in NATIVE_RESOURCES or is_scalar(name)}

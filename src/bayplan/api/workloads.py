@@ -1,0 +1,125 @@
+"""The objects whose controllers make pods."""
+
+from __future__ import annotations
+
+from bayplan.api.meta import Condition, Object, Struct
+from bayplan.api.pod import PodTemplate
+from bayplan.api.selectors import LabelSelector
+from bayplan.api.storage import PersistentVolumeClaimTemplate
+
+
+class RollingUpdate(Struct, frozen=True):
+    max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
+    partition: int = 0
+
+
+class UpdateStrategy(Struct, frozen=True):
+    type: str = ""
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
+class ReplicaSetSpec(Struct, frozen=True):
+    replicas: int | None = None
+    selector: LabelSelector | None = None
+    template: PodTemplate = PodTemplate()
+
+
+class ReplicaSet(Object, frozen=True):
+    api_version, kind, plural = "apps/v1", "ReplicaSet", "replicasets"
+
+    spec: ReplicaSetSpec = ReplicaSetSpec()
+
+
+class ReplicationControllerSpec(Struct, frozen=True):
+    replicas: int | None = None
+    selector: dict[str, str] = {}
+    template: PodTemplate = PodTemplate()
+
+
+class ReplicationController(Object, frozen=True):
+    api_version, kind, plural = "v1", "ReplicationController", "replicationcontrollers"
+
+    spec: ReplicationControllerSpec = ReplicationControllerSpec()
+
+
+class DeploymentSpec(ReplicaSetSpec, frozen=True):
+    strategy: UpdateStrategy = UpdateStrategy()
+    paused: bool = False
+
+
+class Deployment(Object, frozen=True):
+    api_version, kind, plural = "apps/v1", "Deployment", "deployments"
+
+    spec: DeploymentSpec = DeploymentSpec()
+
+
+class Ordinals(Struct, frozen=True):
+    start: int = 0
+
+
+class StatefulSetSpec(ReplicaSetSpec, frozen=True):
+    volume_claim_templates: tuple[PersistentVolumeClaimTemplate, ...] = ()
+    pod_management_policy: str = ""
+    update_strategy: UpdateStrategy = UpdateStrategy()
+    ordinals: Ordinals = Ordinals()
+
+
+class StatefulSetStatus(Struct, frozen=True):
+    current_revision: str = ""
+    update_revision: str = ""
+
+
+class StatefulSet(Object, frozen=True):
+    api_version, kind, plural = "apps/v1", "StatefulSet", "statefulsets"
+
+    spec: StatefulSetSpec = StatefulSetSpec()
+    status: StatefulSetStatus = StatefulSetStatus()
+
+
+class DaemonSetSpec(Struct, frozen=True):
+    selector: LabelSelector | None = None
+    template: PodTemplate = PodTemplate()
+    update_strategy: UpdateStrategy = UpdateStrategy()
+
+
+class DaemonSet(Object, frozen=True):
+    api_version, kind, plural = "apps/v1", "DaemonSet", "daemonsets"
+
+    spec: DaemonSetSpec = DaemonSetSpec()
+
+
+class JobSpec(Struct, frozen=True):
+    parallelism: int | None = None
+    completions: int | None = None
+    completion_mode: str = ""
+    suspend: bool = False
+    selector: LabelSelector | None = None
+    template: PodTemplate = PodTemplate()
+
+
+class JobStatus(Struct, frozen=True):
+    succeeded: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class Job(Object, frozen=True):
+    api_version, kind, plural = "batch/v1", "Job", "jobs"
+
+    spec: JobSpec = JobSpec()
+    status: JobStatus = JobStatus()
+
+
+class JobTemplate(Struct, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class CronJobSpec(Struct, frozen=True):
+    suspend: bool = False
+    job_template: JobTemplate = JobTemplate()
+
+
+class CronJob(Object, frozen=True):
+    api_version, kind, plural = "batch/v1", "CronJob", "cronjobs"
+
+    spec: CronJobSpec = CronJobSpec()

@@ -1,0 +1,1 @@
+"""KubeSchedulerConfiguration and feature gates."""

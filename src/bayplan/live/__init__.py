@@ -1,0 +1,1 @@
+"""The live driver: client, watches, writes, lease and serving."""

@@ -1,0 +1,1 @@
+"""The questions that operators ask, each answered by a short simulation."""
