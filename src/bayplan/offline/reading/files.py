@@ -1,0 +1,72 @@
+"""Which files an input names, and their content as UTF-8."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from bayplan.api.errors import InputError
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+
+
+class File(NamedTuple):
+    path: Path | None  # None is standard input
+    in_folder: bool = False  # nobody named it, so it may have nothing to do with Kubernetes
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path is None else str(self.path)
+
+    def content(self) -> bytes:
+        try:
+            data = sys.stdin.buffer.read() if self.path is None else self.path.read_bytes()
+            encoding = json.detect_encoding(data)
+            return data if encoding == "utf-8" else data.decode(encoding).encode()
+        except OSError as error:
+            raise _unreadable(self.name, error) from None
+        except UnicodeError:
+            raise InputError(f"{self.name}: is not text, or is cut short; give YAML or JSON saved as UTF-8") from None
+
+
+def named_file(name: str | Path) -> File:
+    if name == "":
+        raise InputError("a file name is empty; give a file, a folder, or - for standard input")
+    if "://" in str(name):
+        raise InputError("URLs are not read; download the file first, or pipe it in and give - as its name")
+    return File(None if str(name) == "-" else Path(name))
+
+
+def find_files(name: str | Path) -> list[File]:
+    """The file itself, or the YAML and JSON files below a folder, sorted, without hidden ones."""
+    file = named_file(name)
+    try:
+        if file.path is None or not file.path.is_dir():
+            return [file]
+        return [File(path, in_folder=True) for path in _walk(file.path)]
+    except OSError as error:
+        raise _unreadable(error.filename or file.name, error) from None
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    # Links can lead to one place twice, or in a circle.
+    seen: set[str] = set()
+    waiting = [folder]
+    while waiting:
+        path = waiting.pop()
+        if (real := os.path.realpath(path)) in seen:
+            continue
+        if path.is_dir():
+            seen.add(real)
+            waiting += sorted((each for each in path.iterdir() if not each.name.startswith(".")), reverse=True)
+        elif path.suffix.lower() in _SUFFIXES and (path.is_file() or not path.exists()):
+            seen.add(real)
+            yield path
+
+
+def _unreadable(name: str, error: OSError) -> InputError:
+    return InputError(f"{name}: cannot be read ({error.strerror}); check the path and its permissions")

@@ -1,0 +1,214 @@
+"""Takes inputs apart into objects: folders into files, files into documents, Lists into items."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from bayplan.api.errors import InputError
+from bayplan.api.meta import Object
+from bayplan.offline.reading.files import File, find_files, named_file
+from bayplan.offline.reading.objects import ObjectDecoder
+from bayplan.offline.reading.parsing import CUT_SHORT, Json, Outline, Parsed, as_tree, parse, shape_of
+from bayplan.offline.reading.yaml_builder import MAX_DEPTH, TOO_DEEP
+
+# How kubectl and the API server begin an object. Matching it saves a pass over each item of a large dump.
+_USUAL_START = re.compile(
+    rb'\{\s*(?:"apiVersion": ?"([\w./-]*)",\s*"kind": ?"(\w+)"|"kind": ?"(\w+)",\s*"apiVersion": ?"([\w./-]*)")'
+)
+_MENTIONS_AN_OBJECT = re.compile(rb"""\b(?:kind|apiVersion|metadata)["']?\s*:""")
+_HELM_VALUES = re.compile(r"(?:.*[-_.])?values(?:[-_.].*)?", re.IGNORECASE)
+_OBJECTS_PER_REPORT = 5000
+
+
+class Document(NamedTuple):
+    obj: Object
+    source: str  # such as `app/web.yaml:12` or `dump.json`
+    layer: int  # the index of the input that it came from
+
+
+@dataclass
+class Reading:
+    documents: list[Document]
+    warnings: list[str]
+    foreign_kinds: set[str]
+
+
+class _Found(NamedTuple):
+    """An object of any kind, not yet decoded."""
+
+    json: Json
+    api_version: str
+    kind: str
+    source: str
+
+
+def read(
+    inputs: Sequence[str | Path | Mapping[str, Any]],
+    *,
+    namespace: str = "default",
+    extra_kinds: Sequence[type[Object]] = (),
+    progress: Callable[[str], None] | None = None,
+) -> Reading:
+    """The objects in files, folders, standard input (`-`) and mappings, in order."""
+    decoder = ObjectDecoder(namespace, extra_kinds)
+    report = progress or (lambda _: None)
+    documents = []
+    for layer, given in enumerate(inputs):
+        for found in _objects_in_input(given, layer, decoder.warnings, report):
+            if (obj := decoder.decode(*found)) is None:
+                continue
+            documents.append(Document(obj, found.source, layer))
+            if len(documents) % _OBJECTS_PER_REPORT == 0:
+                report(f"Read {len(documents):,} objects")
+    return Reading(documents, list(decoder.warnings), decoder.foreign_kinds)
+
+
+def read_object(
+    document: object, source: str, *, namespace: str, warnings: list[str], extra_kinds: Sequence[type[Object]] = ()
+) -> Object | None:
+    """One parsed object, through the same checks as those in files; None if its kind is foreign."""
+    found = _objects_in_tree(document, source)
+    if len(found) != 1:
+        raise InputError(f"{source}: holds {len(found)} objects; give exactly one")
+    decoder = ObjectDecoder(namespace, extra_kinds)
+    obj = decoder.decode(*found[0])
+    warnings += [warning for warning in decoder.warnings if warning not in warnings]
+    return obj
+
+
+def read_document(path: str | Path) -> object:
+    """The one YAML or JSON document of a file, as dicts and lists; None if the file has none."""
+    file = named_file(path)
+    documents = parse(file.content(), file.name)
+    if len(documents) > 1:
+        raise InputError(f"{documents[1].source}: a second document starts here; the file must hold only one")
+    return as_tree(documents[0].json, file.name) if documents else None
+
+
+def _objects_in_input(
+    given: str | Path | Mapping[str, Any], layer: int, warnings: dict[str, None], report: Callable[[str], None]
+) -> Iterator[_Found]:
+    if isinstance(given, Mapping):
+        yield from _objects_in_tree(given, f"input {layer + 1}")
+        return
+    files = find_files(given)
+    if not files:
+        raise InputError(f"{given}: has no .yaml, .yml or .json file in it; check the path")
+    for file in files:
+        report(f"Reading {file.name}")
+        yield from _objects_in_file(file, warnings)
+
+
+def _objects_in_tree(tree: object, source: str) -> list[_Found]:
+    try:
+        json = msgspec.json.encode(tree, enc_hook=dict)
+        document = Parsed(json, shape_of(json), source)
+    except RecursionError:
+        raise InputError(f"{source}: {TOO_DEEP}") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{source}: holds what JSON cannot ({error}); use dicts, lists, strings and numbers") from None
+    if not _is_kubernetes(document):
+        raise InputError(f"{source}: is not a Kubernetes object; give one with apiVersion, kind and metadata")
+    return list(_objects_in(document))
+
+
+def _objects_in_file(file: File, warnings: dict[str, None]) -> Iterator[_Found]:
+    documents = _parse_file(file)
+    strays = [document for document in documents if not _is_kubernetes(document)]
+    if not file.in_folder:
+        if not documents:
+            warnings[f"{file.name}: is empty"] = None
+        elif len(strays) == len(documents):
+            raise InputError(f"{file.name}: has no Kubernetes object in it; give manifests or `kubectl get … -o yaml`")
+    for document in documents:
+        if _is_kubernetes(document):
+            warnings.update(dict.fromkeys(document.warnings))
+            yield from _objects_in(document)
+        elif len(strays) < len(documents):
+            warnings[f"{document.source}: is not a Kubernetes object, and was passed over"] = None
+
+
+def _parse_file(file: File) -> list[Parsed]:
+    data = file.content()
+    try:
+        documents = parse(data, file.name)
+    except InputError:
+        if file.in_folder and not _MENTIONS_AN_OBJECT.search(data):
+            return []
+        raise
+    if file.in_folder and file.path and _HELM_VALUES.fullmatch(file.path.stem):
+        # A chart's settings may well be called `kind` or `metadata`.
+        return [each for each in documents if isinstance(each.shape, Outline) and each.shape.api_version]
+    return documents
+
+
+def _is_kubernetes(document: Parsed) -> bool:
+    """Whether this was meant as an object or a list of them, unlike a Chart.yaml or a package.json."""
+    shape = document.shape
+    if isinstance(shape, list):
+        return not shape or any(_has_object_fields(_item(item, document.source).shape) for item in shape)
+    return _has_object_fields(shape)
+
+
+def _has_object_fields(shape: object) -> bool:
+    if not isinstance(shape, Outline):
+        return False
+    body = shape.spec or shape.items is not msgspec.UNSET
+    return bool(shape.metadata or (shape.api_version and shape.kind) or (body and (shape.api_version or shape.kind)))
+
+
+def _item(json: Json, source: str) -> Parsed:
+    try:
+        return Parsed(json, shape_of(json), source)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{source}: is not valid JSON ({error}); correct it") from None
+
+
+def _objects_in(document: Parsed, api_version: str = "", kind: str = "", depth: int = 0) -> Iterator[_Found]:
+    """The object itself or, for a list, its items. Those of a typed list need not say what they are."""
+    shape, source = document.shape, document.source
+    if depth > MAX_DEPTH:
+        raise InputError(f"{source}: {TOO_DEEP}")
+    if isinstance(shape, list):
+        yield from _items_in(document, shape, api_version, kind, depth)
+    elif isinstance(shape, Outline):
+        api_version, kind = _type_of(document, shape, api_version, kind)
+        if not kind.endswith("List") or (shape.items is msgspec.UNSET and kind != "List"):
+            yield _Found(document.json, api_version, kind, source)
+        elif isinstance(shape.items, list):
+            item_kind = kind.removesuffix("List")
+            yield from _items_in(document, shape.items, api_version if item_kind else "", item_kind, depth)
+        elif shape.items is not None:
+            raise InputError(f"{source}: {kind}: items: must be a list of objects, each starting with a dash")
+    elif shape is not None:
+        raise InputError(f"{source}: the item {shape!r:.60} is not an object; correct or remove it")
+
+
+def _items_in(document: Parsed, items: list[msgspec.Raw], api_version: str, kind: str, depth: int) -> Iterator[_Found]:
+    for item, source in zip(items, chain(document.item_sources, repeat(document.source)), strict=False):
+        start = _USUAL_START.match(item)
+        if start and not (own_kind := (start[2] or start[3]).decode()).endswith("List"):
+            yield _Found(item, (start[1] or start[4] or b"").decode(), own_kind, source)
+        else:
+            yield from _objects_in(_item(item, source), api_version, kind, depth + 2)
+
+
+def _type_of(document: Parsed, outline: Outline, api_version: str, kind: str) -> tuple[str, str]:
+    api_version, kind = outline.api_version or api_version, outline.kind or kind
+    if not isinstance(api_version, str) or not isinstance(kind, str):
+        raise InputError(f"{document.source}: apiVersion and kind must be text, as in `apiVersion: v1`, `kind: Pod`")
+    if kind:
+        return api_version.strip(), kind.strip()
+    if outline.items is not msgspec.UNSET:
+        # kubectl writes `kind: List` after the items.
+        raise InputError(f"{document.source}: has items but no `kind: List`, so it {CUT_SHORT}")
+    metadata = as_tree(document.json, document.source).get("metadata")
+    name = f" {metadata['name']!r}" if isinstance(metadata, dict) and "name" in metadata else ""
+    raise InputError(f"{document.source}: the object{name} has no kind; add one, such as `kind: Deployment`")

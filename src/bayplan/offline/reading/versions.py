@@ -1,0 +1,88 @@
+"""Other API versions of the kinds that we read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from bayplan.api.meta import Object
+
+Conversion: TypeAlias = Callable[[Any], None]
+
+_ON_THE_WAY_TO_V1 = re.compile(r"v1(?:(?:alpha|beta)\d)?|v2alpha1")
+_OTHER_SHAPE = re.compile(r"resource\.k8s\.io/v1alpha\d|node\.k8s\.io/v1alpha1")
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def is_kind(kind: type[Object], api_version: str) -> bool:
+    """Whether an object with this kind's name and that `apiVersion` is this kind, and not a namesake.
+
+    A custom resource's group has a dot. Without one, the group is an earlier home (`extensions`), or was
+    left out or filled in wrongly by the tool that wrote a dump.
+    """
+    group = group_of(api_version)
+    return group == group_of(kind.api_version) or "." not in group
+
+
+def is_readable(kind: type[Object], api_version: str) -> bool:
+    """Whether this version has the shape of our struct, or can be given it."""
+    if api_version in (kind.api_version, ""):
+        return True
+    return bool(_ON_THE_WAY_TO_V1.fullmatch(api_version.rpartition("/")[2])) and not _OTHER_SHAPE.fullmatch(api_version)
+
+
+def conversion(kind: type[Object], api_version: str) -> Conversion | None:
+    """What changes an object of this version, in place, into the one that we read."""
+    return _CONVERSIONS.get((api_version, kind.kind))
+
+
+def _mapping(tree: Any, *path: str) -> dict[str, Any]:
+    """The mapping at this path. Anything else there is left for decoding to refuse."""
+    for name in path:
+        tree = tree.get(name) if isinstance(tree, dict) else None
+    return tree if isinstance(tree, dict) else {}
+
+
+def _mappings(parent: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    items = parent.get(name)
+    return [_mapping(item) for item in items] if isinstance(items, list) else []
+
+
+def _select_template_labels(workload: Any) -> None:
+    spec = _mapping(workload, "spec")
+    if spec.get("selector") is None:
+        spec["selector"] = {"matchLabels": _mapping(spec, "template", "metadata", "labels")}
+
+
+def _select_nothing_if_empty(budget: Any) -> None:
+    """An empty selector matched no pod in policy/v1beta1, and matches all in policy/v1."""
+    if not any(_mapping(budget, "spec", "selector").values()):
+        _mapping(budget, "spec")["selector"] = None
+
+
+def _unwrap_basic_devices(resource_slice: Any) -> None:
+    for device in _mappings(_mapping(resource_slice, "spec"), "devices"):
+        device.update(_mapping(device.pop("basic", None)))
+
+
+def _wrap_exact_requests(claim: Any) -> None:
+    for request in _mappings(_mapping(claim, "spec", "devices"), "requests"):
+        if not request.get("firstAvailable"):
+            request["exactly"] = {name: request.pop(name) for name in list(request) if name != "name"}
+
+
+_CONVERSIONS: dict[tuple[str, str], Conversion] = {
+    **{
+        (api_version, kind): _select_template_labels
+        for api_version in ("extensions/v1beta1", "apps/v1beta1", "apps/v1beta2")
+        for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
+    },
+    ("policy/v1beta1", "PodDisruptionBudget"): _select_nothing_if_empty,
+    ("resource.k8s.io/v1beta1", "ResourceSlice"): _unwrap_basic_devices,
+    ("resource.k8s.io/v1beta1", "ResourceClaim"): _wrap_exact_requests,
+    ("resource.k8s.io/v1beta1", "ResourceClaimTemplate"): lambda template: _wrap_exact_requests(template.get("spec")),
+}
