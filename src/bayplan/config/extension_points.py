@@ -1,0 +1,121 @@
+"""Which plugins run at each extension point, in what order and with what weight."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bayplan.api.errors import InputError
+from bayplan.config.faults import quoted, suggestion
+from bayplan.config.gates import FeatureGates
+from bayplan.config.schema import PluginEntry, PluginSet, Profile
+
+DEFAULT_WEIGHTS = {
+    "SchedulingGates": 0,
+    "PrioritySort": 0,
+    "NodeUnschedulable": 0,
+    "NodeName": 0,
+    "TaintToleration": 3,
+    "NodeAffinity": 2,
+    "NodePorts": 0,
+    "NodeResourcesFit": 1,
+    "VolumeRestrictions": 0,
+    "NodeVolumeLimits": 0,
+    "VolumeBinding": 0,
+    "VolumeZone": 0,
+    "PodTopologySpread": 2,
+    "InterPodAffinity": 2,
+    "DynamicResources": 0,
+    "DefaultPreemption": 0,
+    "NodeResourcesBalancedAllocation": 1,
+    "ImageLocality": 1,
+    "DefaultBinder": 0,
+}
+
+
+class EnabledPlugin(NamedTuple):
+    name: str
+    weight: int
+    """What its score is multiplied by; the same at every point."""
+
+
+def with_default_plugins(multi_point: PluginSet, gates: FeatureGates) -> PluginSet:
+    """The defaults that are not disabled, each replaced in place if it is listed again, then the other entries."""
+    disabled = {entry.name for entry in multi_point.disabled}
+    if not gates["DynamicResourceAllocation"]:
+        disabled.add("DynamicResources")
+    kept = [] if "*" in disabled else [name for name in DEFAULT_WEIGHTS if name not in disabled]
+    others = dict(enumerate(multi_point.enabled))
+    position = {entry.name: index for index, entry in others.items()}
+    defaults = [
+        others.pop(position[name]) if name in position else PluginEntry(name, DEFAULT_WEIGHTS[name]) for name in kept
+    ]
+    return PluginSet((*defaults, *others.values()), multi_point.disabled)
+
+
+def resolve(profile: Profile, implements: Mapping[str, frozenset[str]]) -> dict[str, list[EnabledPlugin]]:
+    """The plugins of every extension point, given the points that each registered plugin implements."""
+    plugins = profile.plugins
+    # The first entry decides, and `score` comes before `multiPoint`.
+    weights = {entry.name: entry.weight or 1 for entry in reversed(plugins.score.enabled + plugins.multi_point.enabled)}
+    points = plugins.by_point()
+    try:
+        everywhere = _registered("multiPoint", points.pop("multiPoint"), implements)
+        names = {point: _names_at(point, own, everywhere, implements) for point, own in points.items()}
+    except InputError as error:
+        raise InputError(f"profile {quoted(profile.scheduler_name)}: {error}") from None
+    _check_essentials(names, profile.scheduler_name)
+    return {point: [EnabledPlugin(name, weights.get(name, 1)) for name in names[point]] for point in names}
+
+
+def _names_at(point: str, own: PluginSet, everywhere: list[str], implements: Mapping[str, frozenset[str]]) -> list[str]:
+    listed = _registered(point, own, implements)
+    for name in listed:
+        if point not in implements[name]:
+            raise InputError(
+                f"plugins.{point}: plugin {quoted(name)} does not extend {_interface(point)} plugin; "
+                f"it extends {', '.join(sorted(implements[name]))}"
+            )
+    _check_once(point, listed, point)
+    disabled = {entry.name for entry in own.disabled}
+    if "*" in disabled:
+        return listed
+    inherited = [name for name in everywhere if point in implements[name] and name not in disabled]
+    middle = [name for name in inherited if name not in listed]
+    _check_once("multiPoint", middle, point)
+    first = [name for name in listed if name in inherited]
+    last = [name for name in listed if name not in inherited]
+    return first + middle + last
+
+
+def _registered(point: str, plugin_set: PluginSet, implements: Mapping[str, frozenset[str]]) -> list[str]:
+    """The names enabled in this set, less the default plugins that the caller does not register."""
+    for entry in plugin_set.enabled:
+        if entry.name not in implements and entry.name not in DEFAULT_WEIGHTS:
+            # Upstream expands multiPoint into preFilter first, so that is where it misses the plugin.
+            interface = _interface("preFilter" if point == "multiPoint" else point)
+            hint = suggestion(entry.name, implements) or "; remove it, or load the plugin that has this name"
+            raise InputError(f"plugins.{point}: {interface} {quoted(entry.name)} does not exist{hint}")
+    return [entry.name for entry in plugin_set.enabled if entry.name in implements]
+
+
+def _check_once(listed_under: str, names: list[str], point: str) -> None:
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            fault = f'plugin {quoted(name)} already registered as "{_interface(point)}"'
+            raise InputError(f"plugins.{listed_under}: {fault}; list it once")
+
+
+def _check_essentials(names: Mapping[str, list[str]], scheduler_name: str) -> None:
+    whose = f"for profile with scheduler name {quoted(scheduler_name)}"
+    if len(names["queueSort"]) != 1:
+        raise InputError(
+            f"only one queue sort plugin required {whose}, but got {len(names['queueSort'])}; "
+            "enable exactly one, such as PrioritySort"
+        )
+    if not names["bind"]:
+        raise InputError(f"at least one bind plugin is needed {whose}; enable one, such as DefaultBinder")
+
+
+def _interface(point: str) -> str:
+    return f"{point[0].upper()}{point[1:]}Plugin"

@@ -1,0 +1,102 @@
+"""Every feature gate that kube-scheduler 1.34.3 knows, as its `kubernetes_feature_enabled` metric lists them.
+
+Most have nothing to do with scheduling, but operators pass one list of gates to every component.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Gate(NamedTuple):
+    stage: Literal["Alpha", "Beta", "Settled"]
+    """A settled gate is stable or deprecated; `AllAlpha` and `AllBeta` leave it alone."""
+    default: bool
+
+
+_ALPHA = """
+APIServingWithRoutine AllowUnsafeMalformedObjectDeletion CBORServingAndStorage CPUManagerPolicyAlphaOptions
+CSIVolumeHealth ClearingNominatedNodeNameAfterBinding ClientsAllowCBOR ClientsPreferCBOR
+CloudControllerManagerWebhook ComponentFlagz ComponentStatusz ContainerRestartRules ContainerStopSignals
+CrossNamespaceVolumeDataSource CustomCPUCFSQuotaPeriod DRAConsumableCapacity DRADeviceBindingConditions
+DRADeviceTaints DRAExtendedResource DRAPartitionableDevices DeploymentReplicaSetTerminatingReplicas EnvFiles
+EventedPLEG HPAConfigurableTolerance HPAScaleToZero HostnameOverride InPlacePodVerticalScalingExclusiveCPUs
+InPlacePodVerticalScalingExclusiveMemory InTreePluginPortworxUnregister InformerResourceVersion
+KubeletCrashLoopBackOffMax KubeletEnsureSecretPulledImages KubeletInUserNamespace LoggingAlphaOptions
+MaxUnavailableStatefulSet MemoryQoS NominatedNodeNameForExpectation PodAndContainerStatsFromCRI
+PodCertificateRequest PodLogsQuerySplitStreams PodTopologyLabelsAdmission QOSReserved
+ReduceDefaultCrashLoopBackOffDecay RelaxedServiceNameValidation ResourceHealthStatus RuntimeClassInImageCriApi
+StorageCapacityScoring StorageVersionAPI StorageVersionMigrator StrictIPCIDRValidation
+TopologyManagerPolicyAlphaOptions UnknownVersionInteroperabilityProxy UserNamespacesPodSecurityStandards
+WindowsCPUAndMemoryAffinity
+"""
+
+_BETA_OFF = """
+ClusterTrustBundle ClusterTrustBundleProjection ConcurrentWatchObjectDecode CoordinatedLeaderElection
+DeclarativeValidationTakeover ImageVolume LocalStorageCapacityIsolationFSQuotaMonitoring
+MutableCSINodeAllocatableCount MutatingAdmissionPolicy NodeLogQuery SELinuxMount SchedulerAsyncAPICalls
+WatchCacheInitializationPostStartHook WatchListClient
+"""
+
+_BETA_ON = """
+APIResponseCompression APIServerIdentity AllowParsingUserUIDFromCertAuth CPUManagerPolicyBetaOptions
+ContainerCheckpoint ContextualLogging DRAAdminAccess DRAPrioritizedList DRAResourceClaimDeviceStatus
+DRASchedulerFilterTimeout DeclarativeValidation DetectCacheInconsistency DisableCPUQuotaWithExclusiveCPUs
+ExternalServiceAccountTokenSigner GracefulNodeShutdown GracefulNodeShutdownBasedOnPodPriority ImageMaximumGCAge
+InOrderInformers InPlacePodVerticalScaling JobManagedBy KubeletFineGrainedAuthz KubeletPSI
+KubeletPodResourcesDynamicResources KubeletPodResourcesGet KubeletSeparateDiskGC
+KubeletServiceAccountTokenForCredentialProviders ListFromCacheSnapshot LoggingBetaOptions
+MatchLabelKeysInPodTopologySpread MatchLabelKeysInPodTopologySpreadSelectorMerge OpenAPIEnums PodDeletionCost
+PodLevelResources PodObservedGenerationTracking PodReadyToStartContainersCondition PortForwardWebsockets
+PreferSameTrafficDistribution PreventStaticPodAPIReferences ProcMountType ReloadKubeletServerCertificateFile
+RemoteRequestHeaderUID RotateKubeletServerCertificate SELinuxChangePolicy SELinuxMountReadWriteOncePod
+SchedulerAsyncPreemption SchedulerPopFromBackoffQ ServiceAccountNodeAudienceRestriction SizeBasedListCostEstimate
+StatefulSetSemanticRevisionComparison StorageVersionHash StructuredAuthenticationConfigurationEgressSelector
+SupplementalGroupsPolicy SystemdWatchdog TokenRequestServiceAccountUIDValidation TopologyManagerPolicyBetaOptions
+TranslateStreamCloseWebsocketRequests UnauthenticatedHTTP2DOSMitigation UserNamespacesSupport WatchList
+WindowsGracefulNodeShutdown
+"""
+
+_SETTLED_OFF = """
+AllowDNSOnlyNodeCSR AllowInsecureKubeletCertificateSigningRequests AllowOverwriteTerminationGracePeriodSeconds
+AllowServiceLBStatusOnNonLB GitRepoVolumeDriver InPlacePodVerticalScalingAllocatedStatus KMSv1
+KubeletRegistrationGetOnExistsOnly SeparateCacheWatchRPC WatchFromStorageWithoutResourceVersion WindowsHostNetwork
+"""
+
+_SETTLED_ON = """
+APIServerTracing AggregatedDiscoveryRemoveBetaType AnonymousAuthConfigurableEndpoints AnyVolumeDataSource
+AuthorizeNodeWithSelectors AuthorizeWithSelectors BtreeWatchCache CPUManagerPolicyOptions CRDValidationRatcheting
+CSIMigrationPortworx ComponentSLIs ConsistentListFromCache CronJobsScheduledAnnotation CustomResourceFieldSelectors
+DisableAllocatorDualWrite DisableNodeKubeProxyVersion DynamicResourceAllocation ExecProbeTimeout
+HonorPVReclaimPolicy JobBackoffLimitPerIndex JobPodReplacementPolicy JobSuccessPolicy KubeletCgroupDriverFromCRI
+KubeletPodResourcesListUseActivePods KubeletTracing LoadBalancerIPMode LogarithmicScaleDown
+MatchLabelKeysInPodAffinity MemoryManager MultiCIDRServiceAllocator NFTablesProxyMode
+NodeInclusionPolicyInPodTopologySpread NodeSwap OrderedNamespaceDeletion PodIndexLabel PodLifecycleSleepAction
+PodLifecycleSleepActionAllowZero PodSchedulingReadiness ProbeHostPodSecurityStandards RecoverVolumeExpansionFailure
+RecursiveReadOnlyMounts RelaxedDNSSearchValidation RelaxedEnvironmentVariableValidation
+ResilientWatchCacheInitialization RetryGenerateName SchedulerQueueingHints SeparateTaintEvictionController
+ServiceAccountTokenJTI ServiceAccountTokenNodeBinding ServiceAccountTokenNodeBindingValidation
+ServiceAccountTokenPodNodeInfo ServiceTrafficDistribution SidecarContainers SizeMemoryBackedVolumes
+StatefulSetAutoDeletePVC StorageNamespaceIndex StreamingCollectionEncodingToJSON
+StreamingCollectionEncodingToProtobuf StrictCostEnforcementForVAP StrictCostEnforcementForWebhooks
+StructuredAuthenticationConfiguration StructuredAuthorizationConfiguration TopologyAwareHints
+TopologyManagerPolicyOptions VolumeAttributesClass WinDSR WinOverlay
+"""
+
+_GATES_OF_1_34 = {
+    **dict.fromkeys(_ALPHA.split(), Gate("Alpha", False)),
+    **dict.fromkeys(_BETA_OFF.split(), Gate("Beta", False)),
+    **dict.fromkeys(_BETA_ON.split(), Gate("Beta", True)),
+    **dict.fromkeys(_SETTLED_OFF.split(), Gate("Settled", False)),
+    **dict.fromkeys(_SETTLED_ON.split(), Gate("Settled", True)),
+    "AllAlpha": Gate("Settled", False),
+    "AllBeta": Gate("Settled", False),
+    # Upstream dropped it in 1.33; bayplan keeps it for clusters that want the tightest disk.
+    "VolumeCapacityPriority": Gate("Settled", False),
+}
+
+
+def known_gates(version: tuple[int, int]) -> dict[str, Gate]:
+    if version >= (1, 35):
+        return {**_GATES_OF_1_34, "NominatedNodeNameForExpectation": Gate("Beta", True)}
+    return _GATES_OF_1_34
