@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bayplan.api import policy, storage, workloads
+from bayplan.api import devices, policy, storage, workloads
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
@@ -30,6 +30,10 @@ KINDS: dict[str, type[Object]] = {
         storage.PersistentVolume,
         storage.PersistentVolumeClaim,
         storage.VolumeAttachment,
+        devices.DeviceClass,
+        devices.ResourceSlice,
+        devices.ResourceClaimTemplate,
+        devices.ResourceClaim,
         policy.Service,
         policy.PodDisruptionBudget,
         workloads.CronJob,

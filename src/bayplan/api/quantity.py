@@ -20,21 +20,26 @@ _BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei"
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _LONGEST = 64
 # Kubernetes caps a quantity at the largest int64.
-_MOST_MILLI = (2**63 - 1) * 1000
+_LARGEST = 2**63 - 1
 
 
 @lru_cache(maxsize=4096, typed=True)
 def milli_value(quantity: Quantity) -> int:
     """The quantity in thousandths, rounded away from zero."""
+    return scaled_value(quantity, 3)
+
+
+def scaled_value(quantity: Quantity, decimals: int) -> int:
+    """The quantity times `10**decimals`, rounded away from zero."""
     text = str(quantity).strip()
     match = _SYNTAX.fullmatch(text) if len(text) <= _LONGEST else None
     if match is None:
         raise InputError(f"{text[:_LONGEST]!r} is not a quantity; write it like 500m, 2, 1.5Gi or 500M")
     sign, whole, fraction, binary, exponent, decimal = match.groups("")
     digits = int(whole + fraction) * _BINARY.get(binary, 1)
-    scale = 3 - len(fraction) + (int(exponent) if exponent else _DECIMAL[decimal])
+    scale = decimals - len(fraction) + (int(exponent) if exponent else _DECIMAL[decimal])
     scale = max(-200, min(scale, 200))  # beyond this the result no longer changes, and 10**scale gets slow
-    magnitude: int = min(digits * 10**scale if scale >= 0 else -(-digits // 10**-scale), _MOST_MILLI)
+    magnitude: int = min(digits * 10**scale if scale >= 0 else -(-digits // 10**-scale), _LARGEST * 10**decimals)
     return -magnitude if sign == "-" else magnitude
 
 

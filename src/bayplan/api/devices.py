@@ -1,0 +1,187 @@
+"""Dynamic resource allocation: the devices that drivers publish, and the claims that ask for them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from bayplan.api.meta import Object, ObjectMeta, Struct
+from bayplan.api.pod import Pod, PodResourceClaim
+from bayplan.api.quantity import Quantity
+from bayplan.api.selectors import NodeSelector
+
+API_VERSION = "resource.k8s.io/v1"
+CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"
+POD_CLAIM_NAME_ANNOTATION = "resource.kubernetes.io/pod-claim-name"
+MOST_DEVICES_PER_CLAIM = 32
+
+
+class CELDeviceSelector(Struct, frozen=True):
+    expression: str = ""
+
+
+class DeviceSelector(Struct, frozen=True):
+    cel: CELDeviceSelector = CELDeviceSelector()
+
+
+class DeviceConfiguration(Struct, frozen=True):
+    """Settings for a driver. A class sets `opaque` alone, a claim also `requests`, an allocation also `source`."""
+
+    source: str = ""
+    requests: tuple[str, ...] = ()
+    opaque: dict[str, Any] | None = None
+
+
+class DeviceClassSpec(Struct, frozen=True):
+    selectors: tuple[DeviceSelector, ...] = ()
+    config: tuple[DeviceConfiguration, ...] = ()
+
+
+class DeviceClass(Object, frozen=True):
+    api_version, kind, plural, namespaced = API_VERSION, "DeviceClass", "deviceclasses", False
+
+    spec: DeviceClassSpec = DeviceClassSpec()
+
+
+class DeviceAttribute(
+    Struct, frozen=True, rename={"integer": "int", "boolean": "bool", "string": "string", "version": "version"}
+):
+    """Exactly one field is set."""
+
+    integer: int | None = None
+    boolean: bool | None = None
+    string: str | None = None
+    version: str | None = None
+
+
+class DeviceCapacity(Struct, frozen=True):
+    value: Quantity
+
+
+class Device(Struct, frozen=True):
+    name: str = ""
+    attributes: dict[str, DeviceAttribute] = {}
+    capacity: dict[str, DeviceCapacity] = {}
+    consumes_counters: tuple[dict[str, Any], ...] = ()
+    binding_conditions: tuple[str, ...] = ()
+
+
+class ResourcePool(Struct, frozen=True, omit_defaults=False):
+    name: str = ""
+    generation: int = 0
+    resource_slice_count: int = 0
+
+
+class ResourceSliceSpec(Struct, frozen=True):
+    driver: str = ""
+    pool: ResourcePool = ResourcePool()
+    node_name: str = ""
+    node_selector: NodeSelector | None = None
+    all_nodes: bool = False
+    per_device_node_selection: bool = False
+    devices: tuple[Device, ...] = ()
+
+
+class ResourceSlice(Object, frozen=True):
+    api_version, kind, plural, namespaced = API_VERSION, "ResourceSlice", "resourceslices", False
+
+    spec: ResourceSliceSpec = ResourceSliceSpec()
+
+
+class ExactDeviceRequest(Struct, frozen=True):
+    """The form of `exactly`, which has no name, and of an item of `firstAvailable`, which has no admin access."""
+
+    name: str = ""
+    device_class_name: str = ""
+    selectors: tuple[DeviceSelector, ...] = ()
+    allocation_mode: str = ""
+    count: int = 0
+    admin_access: bool = False
+    capacity: dict[str, Any] | None = None
+
+
+class DeviceRequest(Struct, frozen=True):
+    name: str = ""
+    exactly: ExactDeviceRequest | None = None
+    first_available: tuple[ExactDeviceRequest, ...] = ()
+
+    @property
+    def alternatives(self) -> dict[str, ExactDeviceRequest]:
+        """The ways to satisfy this, best first, each under its full name: `REQUEST` or `REQUEST/SUBREQUEST`."""
+        if self.exactly is not None:
+            return {self.name: self.exactly}
+        return {f"{self.name}/{each.name}": each for each in self.first_available}
+
+
+class DeviceConstraint(Struct, frozen=True):
+    requests: tuple[str, ...] = ()
+    match_attribute: str = ""
+    distinct_attribute: str = ""
+
+
+class DeviceClaim(Struct, frozen=True):
+    requests: tuple[DeviceRequest, ...] = ()
+    constraints: tuple[DeviceConstraint, ...] = ()
+    config: tuple[DeviceConfiguration, ...] = ()
+
+
+class ResourceClaimSpec(Struct, frozen=True):
+    devices: DeviceClaim = DeviceClaim()
+
+
+class AllocatedDevice(Struct, frozen=True):
+    request: str = ""
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    admin_access: bool = False
+
+
+class DeviceAllocation(Struct, frozen=True):
+    results: tuple[AllocatedDevice, ...] = ()
+    config: tuple[DeviceConfiguration, ...] = ()
+
+
+class Allocation(Struct, frozen=True):
+    devices: DeviceAllocation = DeviceAllocation()
+    node_selector: NodeSelector | None = None
+
+
+class ClaimConsumer(Struct, frozen=True):
+    api_group: str = ""
+    resource: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class ResourceClaimStatus(Struct, frozen=True):
+    allocation: Allocation | None = None
+    reserved_for: tuple[ClaimConsumer, ...] = ()
+
+
+class ResourceClaim(Object, frozen=True):
+    api_version, kind, plural = API_VERSION, "ResourceClaim", "resourceclaims"
+
+    spec: ResourceClaimSpec = ResourceClaimSpec()
+    status: ResourceClaimStatus = ResourceClaimStatus()
+
+    def is_reserved_for(self, pod: Pod) -> bool:
+        return any(consumer.uid == pod.metadata.uid for consumer in self.status.reserved_for)
+
+
+class ResourceClaimTemplateSpec(Struct, frozen=True):
+    metadata: ObjectMeta = ObjectMeta()
+    spec: ResourceClaimSpec = ResourceClaimSpec()
+
+
+class ResourceClaimTemplate(Object, frozen=True):
+    api_version, kind, plural = API_VERSION, "ResourceClaimTemplate", "resourceclaimtemplates"
+
+    spec: ResourceClaimTemplateSpec = ResourceClaimTemplateSpec()
+
+
+def claim_name(pod: Pod, entry: PodResourceClaim) -> str | None:
+    """The claim behind an entry of `spec.resourceClaims`: None until it is generated, empty if none is needed."""
+    if entry.resource_claim_name:
+        return entry.resource_claim_name
+    generated = (each.resource_claim_name for each in pod.status.resource_claim_statuses if each.name == entry.name)
+    return next(generated, None)
