@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from bayplan.api.errors import InputError
 from bayplan.config.faults import quoted, suggestion
 from bayplan.config.gates import FeatureGates
-from bayplan.config.schema import PluginEntry, PluginSet, Profile
+from bayplan.config.schema import PluginEntry, Plugins, PluginSet, Profile
+
+Implements: TypeAlias = Mapping[str, frozenset[str]]
+"""The extension points that each registered plugin implements."""
 
 DEFAULT_WEIGHTS = {
     "SchedulingGates": 0,
@@ -53,13 +56,11 @@ def with_default_plugins(multi_point: PluginSet, gates: FeatureGates) -> PluginS
     return PluginSet((*defaults, *others.values()), multi_point.disabled)
 
 
-def resolve(profile: Profile, implements: Mapping[str, frozenset[str]]) -> dict[str, list[EnabledPlugin]]:
-    """The plugins of every extension point, given the points that each registered plugin implements."""
-    plugins = profile.plugins
-    # The first entry decides, and `score` comes before `multiPoint`.
-    weights = {entry.name: entry.weight or 1 for entry in reversed(plugins.score.enabled + plugins.multi_point.enabled)}
-    points = plugins.by_point()
+def resolve(profile: Profile, implements: Implements) -> dict[str, list[EnabledPlugin]]:
+    """The plugins of every extension point, in the order in which they run."""
+    points = profile.plugins.by_point()
     try:
+        weights = _weights(profile.plugins, implements)
         everywhere = _registered("multiPoint", points.pop("multiPoint"), implements)
         names = {point: _names_at(point, own, everywhere, implements) for point, own in points.items()}
     except InputError as error:
@@ -68,7 +69,24 @@ def resolve(profile: Profile, implements: Mapping[str, frozenset[str]]) -> dict[
     return {point: [EnabledPlugin(name, weights.get(name, 1)) for name in names[point]] for point in names}
 
 
-def _names_at(point: str, own: PluginSet, everywhere: list[str], implements: Mapping[str, frozenset[str]]) -> list[str]:
+def _weights(plugins: Plugins, implements: Implements) -> dict[str, int]:
+    """A plugin's first entry decides its weight, and `score` comes before `multiPoint`."""
+    weights: dict[str, int] = {}
+    total = 0
+    for entry in plugins.score.enabled + plugins.multi_point.enabled:
+        if entry.name in weights or "score" not in implements.get(entry.name, ()):
+            continue
+        # Upstream takes a negative weight, until the running total drops below zero and trips its overflow check.
+        if total < 0:
+            raise InputError(
+                f"total score of Score plugins could overflow; give {quoted(next(reversed(weights)))} a positive weight"
+            )
+        weights[entry.name] = entry.weight or 1
+        total += weights[entry.name]
+    return weights
+
+
+def _names_at(point: str, own: PluginSet, everywhere: list[str], implements: Implements) -> list[str]:
     listed = _registered(point, own, implements)
     for name in listed:
         if point not in implements[name]:
@@ -88,7 +106,7 @@ def _names_at(point: str, own: PluginSet, everywhere: list[str], implements: Map
     return first + middle + last
 
 
-def _registered(point: str, plugin_set: PluginSet, implements: Mapping[str, frozenset[str]]) -> list[str]:
+def _registered(point: str, plugin_set: PluginSet, implements: Implements) -> list[str]:
     """The names enabled in this set, less the default plugins that the caller does not register."""
     for entry in plugin_set.enabled:
         if entry.name not in implements and entry.name not in DEFAULT_WEIGHTS:

@@ -17,6 +17,10 @@ def quoted(value: object) -> str:
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
 
 
+def escaped(text: str) -> str:
+    return quoted(text).strip('"')
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """`; did you mean "X"?` for the nearest known name, or nothing if none is near."""
     by_lower_case = {each.lower(): each for each in known}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from bayplan.api.errors import InputError
-from bayplan.config.faults import quoted, suggestion
+from bayplan.config.faults import escaped, quoted, suggestion
 from bayplan.config.known_gates import known_gates
 
 _OLDEST, _NEWEST = (1, 34), (1, 36)
@@ -48,7 +48,7 @@ class FeatureGates:
         for name in overrides:
             if name not in known:
                 hint = suggestion(name, known) or "; bayplan knows the gates of Kubernetes 1.34"
-                raise InputError(f"unrecognized feature gate: {quoted(name)[1:-1]}{hint}")
+                raise InputError(f"unrecognized feature gate: {escaped(name)}{hint}")
         self.version = version
         self._enabled = {
             name: overrides.get(name, overrides.get(f"All{gate.stage}", gate.default)) for name, gate in known.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,12 +14,13 @@ from bayplan.config.gates import FeatureGates
 from bayplan.config.plugin_args import ARGS_BY_PLUGIN, NodeResourcesFitArgs, PluginArgs
 from bayplan.config.schema import KIND, Configuration, PluginConfig, Profile
 from bayplan.config.sections import API_VERSION, decode, encode
-from bayplan.config.validation import validate_configuration
+from bayplan.config.validation import validate_configuration, validate_extenders
 
 
 def parse_configuration(document: object | None, gates: FeatureGates) -> Configuration:
     """None gives the defaults. An `InputError` names the field; the caller adds the file's name."""
     configuration = Configuration() if document is None else _decode_file(document)
+    validate_extenders(configuration.extenders)
     ignored = tuple(
         resource.name
         for extender in configuration.extenders
@@ -59,30 +61,34 @@ def _decode_file(document: object) -> Configuration:
 
 def _defaulted_profile(profile: Profile, path: str, gates: FeatureGates, ignored: tuple[str, ...]) -> Profile:
     plugins = replace(profile.plugins, multi_point=with_default_plugins(profile.plugins.multi_point, gates))
-    unconfigured = plugins.enabled_names() - {config.name for config in profile.plugin_config}
+    enabled = plugins.enabled_names()
+    unconfigured = enabled - {config.name for config in profile.plugin_config}
     configs = [*profile.plugin_config, *(PluginConfig(name) for name in ARGS_BY_PLUGIN if name in unconfigured)]
     for index, config in enumerate(configs):
-        if config.name in ARGS_BY_PLUGIN:
-            args = _parse_args(ARGS_BY_PLUGIN[config.name], config.args, f"{path}.pluginConfig[{index}].args", gates)
-            if ignored and isinstance(args, NodeResourcesFitArgs):
-                args = replace(args, ignored_resources=ignored)
-            configs[index] = PluginConfig(config.name, args)
+        if config.name not in ARGS_BY_PLUGIN:
+            continue
+        args_path = f"{path}.pluginConfig[{index}].args"
+        args = _decode_args(ARGS_BY_PLUGIN[config.name], config.args, args_path, gates)
+        if isinstance(args, NodeResourcesFitArgs):
+            # Upstream checks this one plugin's arguments only when it runs, so a disabled one may have any.
+            args = args if config.name in enabled else NodeResourcesFitArgs()
+            args = replace(args, ignored_resources=ignored or args.ignored_resources)
+        args.validate(args_path)
+        configs[index] = PluginConfig(config.name, args)
     return replace(profile, plugins=plugins, plugin_config=tuple(configs))
 
 
-def _parse_args(args_type: type[PluginArgs], document: object, path: str, gates: FeatureGates) -> PluginArgs:
+def _decode_args(args_type: type[PluginArgs], document: object, path: str, gates: FeatureGates) -> PluginArgs:
     if isinstance(document, dict):
         header = _args_header(args_type)
         for name, expected in header.items():
             if document.get(name) not in (None, "", expected):
-                raise InputError(f"{path}.{name}: args were not of type {expected} but {quoted(document[name])}")
+                raise InputError(f"{path}.{name}: args were not of type {expected}, got {quoted(document[name])}")
         for name, advice in args_type.unavailable_fields(gates).items():
             if document.get(name) is not None:
                 raise InputError(f"{path}.{name}: unexpected field `{name}`, {advice}")
         document = {name: value for name, value in document.items() if name not in header}
-    args = decode(document, args_type, path).defaulted(gates)
-    args.validate(path)
-    return args
+    return decode(document, args_type, path).defaulted(gates)
 
 
 def _args_header(args_type: type[PluginArgs]) -> dict[str, str]:
@@ -98,7 +104,9 @@ def effective_configuration(
     """
     document = encode(configuration)
     for profile in document["profiles"]:
-        for config in profile.get("pluginConfig", ()):
+        configs = profile.get("pluginConfig", [])
+        configs.sort(key=itemgetter("name"))
+        for config in configs:
             if args_type := ARGS_BY_PLUGIN.get(config["name"]):
                 unavailable = args_type.unavailable_fields(gates)
                 args = {name: value for name, value in config.get("args", {}).items() if name not in unavailable}

@@ -6,16 +6,17 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from bayplan.api.duration import format_duration
 from bayplan.api.errors import InputError
 from bayplan.api.pod import NodeAffinity, TopologySpreadConstraint
 from bayplan.api.selectors import NodeSelectorTerm, is_label_key
-from bayplan.config.faults import check_range, check_supported, check_unique, invalid, required
+from bayplan.config.faults import check_range, check_supported, check_unique, escaped, invalid, required
 from bayplan.config.gates import FeatureGates
 from bayplan.config.sections import Duration, Int32, Int64, Section, ZeroIsUnset
 
 _QUALIFIED_NAME = (
-    "name part must consist of at most 63 alphanumeric characters, '-', '_' or '.', "
-    "and must start and end with an alphanumeric character"
+    "name part must consist of alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric "
+    "character; it may be 63 characters long and follow a DNS subdomain and '/'"
 )
 
 
@@ -68,7 +69,9 @@ class ScoringStrategy(ZeroIsUnset, frozen=True):
     def validate(self, path: str) -> None:
         check_supported(f"{path}.type", self.type, ("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"))
         for index, resource in enumerate(self.resources):
-            check_range(f"{path}.resources[{index}].weight", resource.weight, 1, 100)
+            if not 0 < resource.weight <= 100:
+                reason = f"resource weight of {escaped(resource.name)} not in valid range (0, 100]"
+                raise invalid(f"{path}.resources[{index}].weight", resource.weight, reason)
         shape, shape_path = self.requested_to_capacity_ratio.shape, f"{path}.requestedToCapacityRatio.shape"
         if self.type == "RequestedToCapacityRatio" and not shape:
             raise required(shape_path, "at least one point must be specified")
@@ -93,7 +96,7 @@ class NodeResourcesFitArgs(PluginArgs, frozen=True):
 
 def _check_qualified_name(path: str, name: str) -> None:
     if not is_label_key(name):
-        raise invalid(path, name, f"{_QUALIFIED_NAME}; a prefix before '/' must be a DNS subdomain")
+        raise invalid(path, name, _QUALIFIED_NAME)
 
 
 class NodeResourcesBalancedAllocationArgs(PluginArgs, ZeroIsUnset, frozen=True):
@@ -130,7 +133,7 @@ class PodTopologySpreadArgs(PluginArgs, ZeroIsUnset, frozen=True):
     default_constraints: tuple[TopologySpreadConstraint, ...] = ()
 
     def validate(self, path: str) -> None:
-        check_supported(f"{path}.defaultingType", self.defaulting_type, ("List", "System"))
+        check_supported(f"{path}.defaultingType", self.defaulting_type, ("System", "List"))
         if self.defaulting_type == "System" and self.default_constraints:
             raise invalid(
                 f"{path}.defaultingType", "System", 'when .defaultConstraints are not empty; set it to "List"'
@@ -144,8 +147,9 @@ class PodTopologySpreadArgs(PluginArgs, ZeroIsUnset, frozen=True):
 def _validate_default_constraint(constraint: TopologySpreadConstraint, path: str) -> None:
     if constraint.max_skew <= 0:
         raise invalid(f"{path}.maxSkew", constraint.max_skew, "not in valid range (0, inf)")
-    if not constraint.topology_key:
-        raise required(f"{path}.topologyKey", "can not be empty")
+    for name, value in (("topologyKey", constraint.topology_key), ("whenUnsatisfiable", constraint.when_unsatisfiable)):
+        if not value:
+            raise required(f"{path}.{name}", "can not be empty")
     _check_qualified_name(f"{path}.topologyKey", constraint.topology_key)
     check_supported(f"{path}.whenUnsatisfiable", constraint.when_unsatisfiable, ("DoNotSchedule", "ScheduleAnyway"))
     if constraint.label_selector is not None:
@@ -225,7 +229,7 @@ class DynamicResourcesArgs(PluginArgs, frozen=True):
     def validate(self, path: str) -> None:
         for name, timeout in (("filterTimeout", self.filter_timeout), ("bindingTimeout", self.binding_timeout)):
             if timeout < 0:
-                raise invalid(f"{path}.{name}", timeout, "must be zero or positive")
+                raise invalid(f"{path}.{name}", format_duration(timeout), "must be zero or positive")
 
 
 ARGS_BY_PLUGIN: dict[str, type[PluginArgs]] = {

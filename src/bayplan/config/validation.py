@@ -14,6 +14,7 @@ _RETRY_JITTER = 1.2
 
 
 def validate_configuration(configuration: Configuration) -> None:
+    """All but the extenders, which must be checked before they lend names to the profiles."""
     if configuration.parallelism <= 0:
         raise invalid("parallelism", configuration.parallelism, "should be an integer value greater than zero")
     if configuration.client_connection.burst < 0:
@@ -29,7 +30,6 @@ def validate_configuration(configuration: Configuration) -> None:
         _validate_profile(profile, f"profiles[{index}]")
         _check_same_queue_sort(profile, configuration.profiles[0], f"profiles[{index}]")
     check_unique("profiles", (profile.scheduler_name for profile in configuration.profiles), ".schedulerName")
-    _validate_extenders(configuration.extenders)
 
 
 def validate_leader_election(election: LeaderElection) -> None:
@@ -41,7 +41,7 @@ def validate_leader_election(election: LeaderElection) -> None:
         ("leaseDuration", lease, lease > 0, "must be greater than zero"),
         ("renewDeadline", renew, renew > 0, "must be greater than zero"),
         ("retryPeriod", retry, retry > 0, "must be greater than zero"),
-        ("leaseDuration", lease, lease > renew, "LeaseDuration must be greater than RenewDeadline"),
+        ("leaseDuration", lease, lease > renew, "must be greater than `RenewDeadline`"),
         ("renewDeadline", renew, renew > _RETRY_JITTER * retry, f"must be greater than retryPeriod*{_RETRY_JITTER}"),
     ):
         if not holds:
@@ -69,7 +69,7 @@ def _validate_profile(profile: Profile, path: str) -> None:
 
 def _check_not_removed(path: str, plugin_name: str) -> None:
     if plugin_name in _REMOVED_PLUGINS:
-        raise invalid(path, plugin_name, "was invalid in version v1; remove it, as NodeVolumeLimits does its job")
+        raise invalid(path, plugin_name, 'was invalid in version "v1"; remove it, as NodeVolumeLimits does its job')
 
 
 def _check_same_queue_sort(profile: Profile, first: Profile, path: str) -> None:
@@ -78,12 +78,12 @@ def _check_same_queue_sort(profile: Profile, first: Profile, path: str) -> None:
     if len(queue_sort.enabled) > 1:
         raise InputError(f"{path}.plugins.queueSort.enabled: only one queue sort plugin can be enabled")
     if queue_sort != first.plugins.queue_sort:
-        raise InputError(f"{path}.plugins.queueSort: queueSort must be the same for all profiles")
+        raise InputError(f"{path}.plugins.queueSort: must be the same for all profiles")
     if any(profile.args(entry.name) != first.args(entry.name) for entry in queue_sort.enabled):
         raise InputError(f"{path}.pluginConfig: the queue sort plugin's args must be the same for all profiles")
 
 
-def _validate_extenders(extenders: tuple[Extender, ...]) -> None:
+def validate_extenders(extenders: tuple[Extender, ...]) -> None:
     managed: set[str] = set()
     for index, extender in enumerate(extenders):
         path, tls = f"extenders[{index}]", extender.tls_config
