@@ -10,6 +10,7 @@ import msgspec
 
 from bayplan.api.errors import InputError
 from bayplan.offline.reading.yaml_builder import MAX_DEPTH, TOO_DEEP, YamlError, yaml_documents
+from bayplan.offline.reading.yaml_scalars import resolve_plain
 
 Json: TypeAlias = bytes | msgspec.Raw
 
@@ -36,6 +37,7 @@ class Outline(msgspec.Struct, rename="camel", gc=False):
 Shape: TypeAlias = Outline | list[msgspec.Raw] | str | float | bool | None
 
 _SHAPE: msgspec.json.Decoder[Shape] = msgspec.json.Decoder(Shape)
+_TREE = msgspec.json.Decoder(float_hook=resolve_plain)  # to kubectl, `"replicas": 3.0` is 3
 _CONCATENATED = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -44,7 +46,7 @@ class Parsed(NamedTuple):
     shape: Shape
     source: str
     item_sources: Sequence[str] = ()
-    warnings: Sequence[str] = ()
+    repeated_keys: Sequence[tuple[str, str]] = ()  # each after its source
 
 
 def shape_of(json: Json) -> Shape:
@@ -75,13 +77,22 @@ def parse(data: bytes, name: str) -> list[Parsed]:
 def as_tree(json: Json, source: str) -> Any:
     """A document as dicts and lists, which are safe to recurse into."""
     try:
-        tree = msgspec.json.decode(json)
+        tree = _TREE.decode(json)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"{source}: is not valid JSON ({error}); correct it") from None
+    except RecursionError:
+        raise InputError(f"{source}: {TOO_DEEP}") from None
     text = bytes(json)
     if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _is_too_deep(tree):
         raise InputError(f"{source}: {TOO_DEEP}")
     return tree
+
+
+def mapping_at(tree: Any, *path: str) -> dict[str, Any]:
+    """The mapping at this path of an unchecked tree; an empty one if anything else is there."""
+    for name in path:
+        tree = tree.get(name) if isinstance(tree, dict) else None
+    return tree if isinstance(tree, dict) else {}
 
 
 def _is_too_deep(tree: object) -> bool:
@@ -112,10 +123,7 @@ def _parse_yaml(data: bytes, name: str) -> Iterator[Parsed]:
                 shape_of(document.json),
                 f"{name}:{document.line}",
                 [f"{name}:{line}" for line in document.item_lines],
-                [
-                    f"{name}:{line}: {key!r} is given twice; only the last counts"
-                    for line, key in document.repeated_keys
-                ],
+                [(f"{name}:{line}", key) for line, key in document.repeated_keys],
             )
     except YamlError as error:
         raise _refusal(data, name, error.line, str(error)) from None
@@ -127,7 +135,9 @@ def _json_refusal(data: bytes, name: str, problem: str) -> InputError:
     match = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", problem)
     if match is None:
         return InputError(f"{name}: is not valid JSON ({problem}); correct it")
-    return _refusal(data, name, data.count(b"\n", 0, int(match[2])) + 1, f"is not valid JSON ({match[1]})")
+    return _refusal(
+        data, name, data.count(b"\n", 0, int(match[2])) + 1, f"is not valid JSON ({match[1]}); correct it there"
+    )
 
 
 def _refusal(data: bytes, name: str, line: int, problem: str) -> InputError:
@@ -137,6 +147,6 @@ def _refusal(data: bytes, name: str, line: int, problem: str) -> InputError:
     for number, text in reversed(list(enumerate(nearby, first))):
         if _TEMPLATE_ACTION.match(text) and problem != TOO_DEEP:
             return InputError(f"{name}:{number}: is an unrendered {{{{ }}}} template; {RENDER_FIRST}")
-    if nearby and nearby[-1].lstrip(b" ").startswith(b"\t"):
-        return InputError(f"{name}:{line}: {problem}; indent with spaces, not tabs")
-    return InputError(f"{name}:{line}: {problem}; correct the file there")
+    if nearby and nearby[-1].lstrip(b" ").startswith(b"\t") and "valid YAML" in problem:
+        return InputError(f"{name}:{line}: is indented with a tab, which YAML forbids; use spaces")
+    return InputError(f"{name}:{line}: {problem}")

@@ -14,8 +14,9 @@ import msgspec
 from bayplan.api.errors import InputError
 from bayplan.api.meta import Object
 from bayplan.offline.reading.files import File, find_files, named_file
+from bayplan.offline.reading.notices import Notices
 from bayplan.offline.reading.objects import ObjectDecoder
-from bayplan.offline.reading.parsing import CUT_SHORT, Json, Outline, Parsed, as_tree, parse, shape_of
+from bayplan.offline.reading.parsing import CUT_SHORT, Json, Outline, Parsed, as_tree, mapping_at, parse, shape_of
 from bayplan.offline.reading.yaml_builder import MAX_DEPTH, TOO_DEEP
 
 # How kubectl and the API server begin an object. Matching it saves a pass over each item of a large dump.
@@ -57,17 +58,19 @@ def read(
     progress: Callable[[str], None] | None = None,
 ) -> Reading:
     """The objects in files, folders, standard input (`-`) and mappings, in order."""
-    decoder = ObjectDecoder(namespace, extra_kinds)
+    notices = Notices()
+    decoder = ObjectDecoder(namespace, extra_kinds, notices)
     report = progress or (lambda _: None)
     documents = []
     for layer, given in enumerate(inputs):
-        for found in _objects_in_input(given, layer, decoder.warnings, report):
+        for found in _objects_in_input(given, layer, notices, report):
             if (obj := decoder.decode(*found)) is None:
                 continue
             documents.append(Document(obj, found.source, layer))
             if len(documents) % _OBJECTS_PER_REPORT == 0:
                 report(f"Read {len(documents):,} objects")
-    return Reading(documents, list(decoder.warnings), decoder.foreign_kinds)
+    warnings = notices.warnings() + decoder.foreign.warnings([document.obj for document in documents])
+    return Reading(documents, warnings, decoder.foreign.kinds)
 
 
 def read_object(
@@ -77,9 +80,10 @@ def read_object(
     found = _objects_in_tree(document, source)
     if len(found) != 1:
         raise InputError(f"{source}: holds {len(found)} objects; give exactly one")
-    decoder = ObjectDecoder(namespace, extra_kinds)
+    notices = Notices()
+    decoder = ObjectDecoder(namespace, extra_kinds, notices)
     obj = decoder.decode(*found[0])
-    warnings += [warning for warning in decoder.warnings if warning not in warnings]
+    warnings += [warning for warning in notices.warnings() + decoder.foreign.warnings(()) if warning not in warnings]
     return obj
 
 
@@ -93,7 +97,7 @@ def read_document(path: str | Path) -> object:
 
 
 def _objects_in_input(
-    given: str | Path | Mapping[str, Any], layer: int, warnings: dict[str, None], report: Callable[[str], None]
+    given: str | Path | Mapping[str, Any], layer: int, notices: Notices, report: Callable[[str], None]
 ) -> Iterator[_Found]:
     if isinstance(given, Mapping):
         yield from _objects_in_tree(given, f"input {layer + 1}")
@@ -103,7 +107,7 @@ def _objects_in_input(
         raise InputError(f"{given}: has no .yaml, .yml or .json file in it; check the path")
     for file in files:
         report(f"Reading {file.name}")
-        yield from _objects_in_file(file, warnings)
+        yield from _objects_in_file(file, notices)
 
 
 def _objects_in_tree(tree: object, source: str) -> list[_Found]:
@@ -119,20 +123,21 @@ def _objects_in_tree(tree: object, source: str) -> list[_Found]:
     return list(_objects_in(document))
 
 
-def _objects_in_file(file: File, warnings: dict[str, None]) -> Iterator[_Found]:
+def _objects_in_file(file: File, notices: Notices) -> Iterator[_Found]:
     documents = _parse_file(file)
     strays = [document for document in documents if not _is_kubernetes(document)]
     if not file.in_folder:
         if not documents:
-            warnings[f"{file.name}: is empty"] = None
+            notices.add(file.name, "is empty")
         elif len(strays) == len(documents):
             raise InputError(f"{file.name}: has no Kubernetes object in it; give manifests or `kubectl get … -o yaml`")
     for document in documents:
         if _is_kubernetes(document):
-            warnings.update(dict.fromkeys(document.warnings))
+            for source, key in document.repeated_keys:
+                notices.add(source, f"{key!r:.80} is given twice, and only the last counts")
             yield from _objects_in(document)
         elif len(strays) < len(documents):
-            warnings[f"{document.source}: is not a Kubernetes object, and was passed over"] = None
+            notices.add(document.source, "is not a Kubernetes object, and was passed over")
 
 
 def _parse_file(file: File) -> list[Parsed]:
@@ -209,6 +214,8 @@ def _type_of(document: Parsed, outline: Outline, api_version: str, kind: str) ->
     if outline.items is not msgspec.UNSET:
         # kubectl writes `kind: List` after the items.
         raise InputError(f"{document.source}: has items but no `kind: List`, so it {CUT_SHORT}")
-    metadata = as_tree(document.json, document.source).get("metadata")
-    name = f" {metadata['name']!r}" if isinstance(metadata, dict) and "name" in metadata else ""
-    raise InputError(f"{document.source}: the object{name} has no kind; add one, such as `kind: Deployment`")
+    tree = as_tree(document.json, document.source)
+    name = mapping_at(tree, "metadata").get("name", "with no name")
+    # Tools that save what a Go client returns leave the kind out.
+    example = "Node" if "capacity" in mapping_at(tree, "status") else "Pod"
+    raise InputError(f"{document.source}: the object {name}: kind: is missing; add it, as in `kind: {example}`")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from bayplan.api.meta import Object
+from bayplan.offline.reading.parsing import mapping_at
 
 Conversion: TypeAlias = Callable[[Any], None]
 
@@ -40,37 +41,30 @@ def conversion(kind: type[Object], api_version: str) -> Conversion | None:
     return _CONVERSIONS.get((api_version, kind.kind))
 
 
-def _mapping(tree: Any, *path: str) -> dict[str, Any]:
-    """The mapping at this path. Anything else there is left for decoding to refuse."""
-    for name in path:
-        tree = tree.get(name) if isinstance(tree, dict) else None
-    return tree if isinstance(tree, dict) else {}
-
-
 def _mappings(parent: dict[str, Any], name: str) -> list[dict[str, Any]]:
     items = parent.get(name)
-    return [_mapping(item) for item in items] if isinstance(items, list) else []
+    return [mapping_at(item) for item in items] if isinstance(items, list) else []
 
 
 def _select_template_labels(workload: Any) -> None:
-    spec = _mapping(workload, "spec")
+    spec = mapping_at(workload, "spec")
     if spec.get("selector") is None:
-        spec["selector"] = {"matchLabels": _mapping(spec, "template", "metadata", "labels")}
+        spec["selector"] = {"matchLabels": mapping_at(spec, "template", "metadata", "labels")}
 
 
 def _select_nothing_if_empty(budget: Any) -> None:
     """An empty selector matched no pod in policy/v1beta1, and matches all in policy/v1."""
-    if not any(_mapping(budget, "spec", "selector").values()):
-        _mapping(budget, "spec")["selector"] = None
+    if not any(mapping_at(budget, "spec", "selector").values()):
+        mapping_at(budget, "spec")["selector"] = None
 
 
 def _unwrap_basic_devices(resource_slice: Any) -> None:
-    for device in _mappings(_mapping(resource_slice, "spec"), "devices"):
-        device.update(_mapping(device.pop("basic", None)))
+    for device in _mappings(mapping_at(resource_slice, "spec"), "devices"):
+        device.update(mapping_at(device.pop("basic", None)))
 
 
 def _wrap_exact_requests(claim: Any) -> None:
-    for request in _mappings(_mapping(claim, "spec", "devices"), "requests"):
+    for request in _mappings(mapping_at(claim, "spec", "devices"), "requests"):
         if not request.get("firstAvailable"):
             request["exactly"] = {name: request.pop(name) for name in list(request) if name != "name"}
 

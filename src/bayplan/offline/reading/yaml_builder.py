@@ -12,13 +12,14 @@ import yaml
 from bayplan.offline.reading.yaml_scalars import as_key, resolve_plain, resolve_tagged
 
 MAX_DEPTH = 200
-TOO_DEEP = f"is nested more than {MAX_DEPTH} deep, which no Kubernetes object is"
+TOO_DEEP = f"is nested more than {MAX_DEPTH} deep, which no Kubernetes object is; flatten or remove that part"
 # What aliases may add, in characters: this much, and ten times the size of the file.
 _ALIAS_ALLOWANCE = 20_000_000
 
 
 class YamlError(Exception):
     def __init__(self, line: int, problem: str) -> None:
+        """The problem goes on from the file's name, and ends with what to do."""
         super().__init__(problem)
         self.line = line
 
@@ -40,12 +41,12 @@ def yaml_documents(data: bytes) -> Iterator[YamlDocument]:
         at_end = error.problem_mark is None or "end of stream" in str(error.problem)
         mark = error.context_mark if at_end or "expected ':'" in str(error.problem) else error.problem_mark
         problem = " ".join(filter(None, (error.problem, error.context)))
-        raise YamlError(mark.line + 1 if mark else 1, f"is not valid YAML ({problem})") from None
+        raise YamlError(mark.line + 1 if mark else 1, f"is not valid YAML ({problem}); correct it there") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
-        raise YamlError(line, f"is not UTF-8 text ({error.reason})") from None
+        raise YamlError(line, f"is not UTF-8 text ({error.reason}); retype that line, or save as UTF-8") from None
     except UnicodeError:
-        raise YamlError(1, "has a tag or an escape that is not UTF-8 text") from None
+        raise YamlError(1, "has a tag or an escape that is not UTF-8 text; remove it") from None
 
 
 def _line(event: Any) -> int:
@@ -121,20 +122,24 @@ class _Builder:
             return key
         if key is None or isinstance(key, int | float):
             return as_key(key)
-        raise YamlError(_line(event), "has a list or a mapping as a key")
+        raise YamlError(_line(event), "has a list or a mapping as a key; put the key in quotes")
 
     def _repeated(self, event: Any, key: str, depth: int) -> None:
         if depth == 1 and key in ("kind", "items", "metadata"):
-            raise YamlError(_line(event), f"gives {key} twice, as if a line of --- were missing between two objects")
+            raise YamlError(
+                _line(event), f"gives {key} twice; if these are two objects, put a line of --- between them"
+            )
         self._document.repeated_keys.append((_line(event), key))
 
     def _merge_sources(self, depth: int) -> list[dict[str, object]]:
         """The mappings after `<<`, the one that wins last."""
         event = self._next()
         value = self._node(event, depth)
-        sources = value if isinstance(value, list) else [value]
+        sources: list[Any] = value if isinstance(value, list) else [value]
         if not all(isinstance(source, dict) for source in sources):
-            raise YamlError(_line(event), "has a merge key (<<) whose value is not a mapping or a list of mappings")
+            raise YamlError(
+                _line(event), "has a merge key (<<) with a bad value; give it a mapping or a list of mappings"
+            )
         return sources[::-1]
 
     def _items(self, event: Any, depth: int) -> object:
@@ -160,10 +165,10 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> object:
         if event.anchor not in self._anchors:
-            raise YamlError(_line(event), f"uses the alias *{event.anchor} before its anchor is complete")
+            raise YamlError(_line(event), f"uses the alias *{event.anchor}; define its anchor before it, or quote it")
         value, size, height = self._anchors[event.anchor]
         self._reach(event, depth + height)
         self._aliased += size
         if self._aliased > self._most_aliased:
-            raise YamlError(_line(event), f"has aliases that expand to more than {self._most_aliased:,} characters")
+            raise YamlError(_line(event), f"has aliases that add over {self._most_aliased:,} characters; use fewer")
         return value

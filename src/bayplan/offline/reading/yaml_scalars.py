@@ -14,10 +14,10 @@ Scalar: TypeAlias = str | int | float | bool | None
 
 _WORDS: dict[str, Scalar] = {
     spelling: meaning
-    for meaning, words in ((True, "y yes true on"), (False, "n no false off"), (None, "~ null"))
-    for word in words.split()
+    for meaning, words in ((True, "y,yes,true,on"), (False, "n,no,false,off"), (None, "~,null,"))
+    for word in words.split(",")
     for spelling in (word, word.capitalize(), word.upper())
-} | {"": None}
+}
 _NUMBER_STARTS = frozenset("+-.0123456789")
 _INTEGER = re.compile(r"[-+]?(?:0x[0-9a-f]+|0b[01]+|0o[0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]*)", re.IGNORECASE)
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
