@@ -1,0 +1,54 @@
+"""`matchLabelKeys` and `mismatchLabelKeys`, which the API server merges into selectors when a pod is created."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from bayplan.api.meta import Labels
+from bayplan.api.pod import Affinity, PodAffinity, PodAffinityTerm, PodSpec
+from bayplan.api.selectors import LabelSelector, Requirement
+
+_NO_AFFINITY = Affinity()
+
+
+def merge_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
+    """The same object where there is nothing to merge, so that replicas keep sharing their spec."""
+    affinity, constraints = spec.affinity, spec.topology_spread_constraints
+    if affinity != _NO_AFFINITY:
+        affinity = replace(
+            affinity,
+            pod_affinity=_merge_terms(affinity.pod_affinity, labels),
+            pod_anti_affinity=_merge_terms(affinity.pod_anti_affinity, labels),
+        )
+    constraints = tuple(
+        replace(each, label_selector=_narrowed(each.label_selector, labels, each.match_label_keys))
+        for each in constraints
+    )
+    if affinity == spec.affinity and constraints == spec.topology_spread_constraints:
+        return spec
+    return replace(spec, affinity=affinity, topology_spread_constraints=constraints)
+
+
+def _merge_terms(terms: PodAffinity, labels: Labels) -> PodAffinity:
+    def merged(term: PodAffinityTerm) -> PodAffinityTerm:
+        selector = _narrowed(term.label_selector, labels, term.match_label_keys, term.mismatch_label_keys)
+        return replace(term, label_selector=selector)
+
+    preferred = (replace(each, pod_affinity_term=merged(each.pod_affinity_term)) for each in terms.preferred)
+    return PodAffinity(tuple(map(merged, terms.required)), tuple(preferred))
+
+
+def _narrowed(
+    selector: LabelSelector | None, labels: Labels, match: Sequence[str], mismatch: Sequence[str] = ()
+) -> LabelSelector | None:
+    if selector is None or not (match or mismatch):
+        return selector
+    added = [
+        Requirement(key, operator, (labels[key],))
+        for operator, keys in (("In", match), ("NotIn", mismatch))
+        for key in keys
+        if key in labels
+    ]
+    return replace(selector, match_expressions=(*selector.match_expressions, *added))

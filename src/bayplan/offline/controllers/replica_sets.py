@@ -1,0 +1,40 @@
+"""ReplicaSets and ReplicationControllers: so many interchangeable pods."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from bayplan.api.pod import Pod
+from bayplan.api.selectors import parse_int64
+from bayplan.api.workloads import ReplicaSet, ReplicationController
+from bayplan.offline.controllers.sync import Order, Sync
+from bayplan.offline.pods import is_ready
+from bayplan.offline.workloads import replicas_of
+
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_PHASE_RANK = {"Unknown": 1, "Running": 2}
+
+
+def sync_replica_set(sync: Sync[ReplicaSet] | Sync[ReplicationController]) -> Iterator[Order]:
+    workload, earlier = sync.workload, sync.trigger.earlier
+    wanted = replicas_of(workload)
+    if sync.template_changed:
+        sync.delete_pods(sync.active_pods())
+    elif earlier is not None and replicas_of(earlier) != wanted:
+        sync.delete_pods(surplus(sync.active_pods(), wanted))
+    yield Order(workload, workload.spec.template, wanted - sync.store.count_active_pods(sync.ref))
+
+
+def surplus(pods: Sequence[Pod], wanted: int) -> list[Pod]:
+    """The pods that the controller gives up first: the unbound, the unready, the cheap, the crowded, the young."""
+    crowding = Counter(pod.spec.node_name for pod in pods)
+
+    def worth(pod: Pod) -> tuple[bool, int, bool, int, int]:
+        cost = parse_int64(pod.metadata.annotations.get(_DELETION_COST, "")) or 0
+        node = pod.spec.node_name
+        return bool(node), _PHASE_RANK.get(pod.status.phase, 0), is_ready(pod), cost, -crowding[node]
+
+    # A pod with no timestamp was made after all that have one.
+    by_age = sorted(pods, key=lambda pod: (not pod.metadata.creation_timestamp, pod.metadata.creation_timestamp))
+    return sorted(by_age[::-1], key=worth)[: max(len(pods) - wanted, 0)]

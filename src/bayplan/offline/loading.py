@@ -1,0 +1,171 @@
+"""From the objects that were read to a cluster at rest: admitted, and with the pods that its workloads lack."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from bayplan.api.errors import InputError
+from bayplan.api.meta import Object
+from bayplan.api.node import Node
+from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
+from bayplan.api.policy import Namespace
+from bayplan.api.workloads import CronJob, Deployment, Job, ReplicaSet
+from bayplan.offline import blind_spots, partial_dumps
+from bayplan.offline.admission.overlay import overlay
+from bayplan.offline.admission.server import POLICY_KINDS, ApiServer
+from bayplan.offline.annotations import check_durations
+from bayplan.offline.controllers import Controllers, TooManyPodsError
+from bayplan.offline.limits import MOST_PODS
+from bayplan.offline.node_replicas import REPLICAS, replica_count, replicas_of
+from bayplan.offline.pods import is_pending
+from bayplan.offline.reading import Document, Reading
+from bayplan.offline.store import Ref, Store, ref_of
+from bayplan.offline.workloads import WORKLOAD_KINDS, Workload, template_of
+
+
+def load(reading: Reading, scheduler_names: Collection[str], *, nodes_come_later: bool = False) -> Store:
+    """The cluster before any pod is scheduled. Pass `nodes_come_later` if a timeline adds some."""
+    loader = _Loader(reading.documents)
+    store = loader.store
+    for warning in reading.warnings:
+        store.warn(warning)
+    loader.admit()
+    if not store.all(Node) and not nodes_come_later:
+        raise InputError(
+            "the input has no nodes; add some with -f, from `kubectl get nodes -o yaml` or written by hand, "
+            "or start from a live cluster with --cluster"
+        )
+    loader.reconcile()
+    loader.warn_of_blind_spots(reading.foreign_kinds, scheduler_names)
+    return store
+
+
+class _Loader:
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.store = Store()
+        self._server = ApiServer(self.store)
+        self._policies: list[Document] = []
+        self._nodes: list[Document] = []
+        self._pods: list[Document] = []
+        self._others: list[Document] = []
+        group_of = {Pod: self._pods, Node: self._nodes, **dict.fromkeys((Namespace, *POLICY_KINDS), self._policies)}
+        for document in documents:
+            group_of.get(type(document.obj), self._others).append(document)
+        # Each workload's last document, and the first that shows it as a cluster had it.
+        self._latest: dict[Ref, Document] = {}
+        self._dumped: dict[Ref, Workload] = {}
+
+    def admit(self) -> None:
+        """Policies go first, so that they apply wherever they stand in the input."""
+        server = self._server
+        if len(self._pods) > MOST_PODS:
+            raise InputError(f"{self._pods[MOST_PODS].source}: the input has over {MOST_PODS:,} pods, the limit")
+        for document in self._policies:
+            server.apply(document.obj)
+        partial_dumps.restore_classes(server, (p for p, _, _ in self._pods if isinstance(p, Pod) and p.metadata.uid))
+        self._admit_nodes()
+        for document in self._others:
+            self._admit_other(document)
+        for pod, source, _ in self._pods:
+            if pod.metadata.annotations:
+                check_durations(pod, source)
+            server.apply(pod)
+
+    def reconcile(self) -> None:
+        store = self.store
+        dumped_deployments = {each.key: each for each in self._dumped.values() if isinstance(each, Deployment)}
+        partial_dumps.restore_replica_sets(store, dumped_deployments)
+        partial_dumps.adopt_bare_pods(store, self._workloads())
+        earlier = {ref_of(workload): self._earlier(workload) for workload in self._workloads()}
+        podless = [
+            ref for ref, each in self._dumped.items() if not each.metadata.controller and not self._has_pods(ref)
+        ]
+        store.drain()
+        controllers = Controllers(self._server)
+        for workload in self._workloads():
+            ref = ref_of(workload)
+            is_new = ref not in self._dumped and not store.owned(Job, ref)
+            controllers.resync(workload, earlier=earlier[ref], created=is_new)
+        for node in self._overlaid_nodes():
+            controllers.node_changed(node)
+        try:
+            controllers.settle(store.remove)
+        except TooManyPodsError as error:
+            document = self._latest.get(error.workload)
+            raise InputError(f"{document.source}: {error}" if document else str(error)) from None
+        # Jobs come and go, and an edit may have scaled a workload up from nothing.
+        edited = {ref for ref, each in self._dumped.items() if each is not self._latest[ref].obj}
+        hidden = [ref for ref in podless if ref[0] != CronJob.kind and ref not in edited and self._has_pods(ref)]
+        blind_spots.warn_of_missing_pods(store, [" ".join(ref) for ref in hidden])
+
+    def warn_of_blind_spots(self, foreign_kinds: Collection[str], scheduler_names: Collection[str]) -> None:
+        store = self.store
+        blind_spots.warn_of_missing_system_pods(store)
+        blind_spots.warn_of_missing_nodes(store)
+        if self._adds_nodes():
+            blind_spots.warn_of_missing_daemon_sets(store)
+        templates = [(each.metadata.namespace, template_of(each).metadata) for each in self._workloads()]
+        bare = [(pod.metadata.namespace, pod.metadata) for pod, _, _ in self._pods if not pod.metadata.uid]
+        blind_spots.warn_of_sidecars(store, templates + bare)
+        blind_spots.warn_of_autoscaling(store, foreign_kinds)
+        for pod in store.all(Pod):
+            if is_pending(pod) and (pod.spec.scheduler_name or DEFAULT_SCHEDULER) not in scheduler_names:
+                blind_spots.warn_of_other_scheduler(store, pod)
+
+    def _admit_nodes(self) -> None:
+        last = {document.obj.key: document for document in self._nodes}
+        counts: dict[str, int] = {}
+        total = 0
+        for node, source, _ in last.values():
+            assert isinstance(node, Node)
+            counts[node.key] = replica_count(node, source, others=total)
+            total += counts[node.key]
+        for document in self._nodes:
+            node = document.obj
+            assert isinstance(node, Node)
+            exists = bool(node.metadata.uid or self.store.get(Node, node.key))
+            if document is last[node.key] or node.metadata.uid or REPLICAS not in node.metadata.annotations:
+                for replica in replicas_of(node, counts[node.key], exists=exists):
+                    self._server.apply(replica)
+
+    def _admit_other(self, document: Document) -> None:
+        obj = document.obj
+        check_durations(obj, document.source)
+        self._server.apply(obj)
+        if isinstance(obj, WORKLOAD_KINDS):
+            self._latest[ref_of(obj)] = document
+            if obj.metadata.uid:
+                self._dumped.setdefault(ref_of(obj), obj)
+
+    def _workloads(self) -> list[Workload]:
+        """In the order of the input, which is the order in which their pods reach the scheduler."""
+        given = (self.store.find(ref) for ref in self._latest)
+        others = (each for kind in WORKLOAD_KINDS for each in self.store.all(kind) if ref_of(each) not in self._latest)
+        return [each for each in (*given, *others) if isinstance(each, WORKLOAD_KINDS)]
+
+    def _earlier(self, workload: Workload) -> Workload | None:
+        """The workload as it was when its pods were made, if a later input has edited it."""
+        ref = ref_of(workload)
+        if ref in self._dumped:
+            return self._dumped[ref]
+        document = self._latest.get(ref)
+        if document is None or not self._pods or document.layer <= self._pods[0].layer:
+            return None
+        earlier = partial_dumps.as_its_pods_show(self.store, workload)
+        if earlier is not None:
+            self.store.put(overlay(earlier, workload))
+        return earlier
+
+    def _has_pods(self, ref: Ref) -> bool:
+        store = self.store
+        owners = (ref, *map(ref_of, store.owned(ReplicaSet, ref)))
+        return any(store.count_active_pods(owner) or store.owned(Pod, owner, active=False) for owner in owners)
+
+    def _overlaid_nodes(self) -> list[Node]:
+        first: dict[str, Object] = {}
+        overlaid = {node.key: None for node, _, _ in self._nodes if first.setdefault(node.key, node) is not node}
+        return [node for key in overlaid if (node := self.store.get(Node, key))]
+
+    def _adds_nodes(self) -> bool:
+        dumped = {node.key for node, _, _ in self._nodes if node.metadata.uid}
+        return bool(dumped) and any(node.key not in dumped for node in self.store.all(Node))

@@ -1,0 +1,66 @@
+"""`--save`: the store as a `List` that kubectl and bayplan both read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bayplan.api.errors import InputError
+from bayplan.api.kinds import to_dict
+from bayplan.offline.reading.yaml_scalars import resolve_plain
+from bayplan.offline.store import Store
+
+
+def save(store: Store, path: Path) -> None:
+    """Write JSON if the name ends in `.json`, else YAML. The file is replaced whole or not at all."""
+    chunks = _as_json(store) if path.suffix.lower() == ".json" else _as_yaml(store)
+    try:
+        if path.exists() and not path.is_file():
+            # A device or a pipe cannot be replaced.
+            with path.open("wb") as stream:
+                stream.writelines(chunks)
+        else:
+            _replace(path.resolve(), chunks)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}); save to another path") from None
+
+
+def _replace(path: Path, chunks: Iterator[bytes]) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as stream:
+            if path.exists():
+                partial.chmod(path.stat().st_mode)
+            stream.writelines(chunks)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _as_json(store: Store) -> Iterator[bytes]:
+    separator = b"\n"
+    yield b'{"apiVersion": "v1", "kind": "List", "items": ['
+    for obj in store.objects():
+        yield separator + msgspec.json.encode(to_dict(obj))
+        separator = b",\n"
+    yield b"\n]}\n"
+
+
+def _as_yaml(store: Store) -> Iterator[bytes]:
+    import yaml
+
+    class Dumper(yaml.CSafeDumper):
+        """PyYAML would leave `y` and `1e3` unquoted, which kubectl reads as a boolean and a number."""
+
+    def represent_text(dumper: Any, text: str) -> Any:
+        is_plain = isinstance(resolve_plain(text), str)
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if is_plain else '"')
+
+    Dumper.add_representer(str, represent_text)
+    yield b"apiVersion: v1\nkind: List\nitems:\n"
+    for obj in store.objects():
+        yield yaml.dump([to_dict(obj)], Dumper=Dumper, sort_keys=False, encoding="utf-8")

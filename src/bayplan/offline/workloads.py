@@ -1,0 +1,102 @@
+"""What the kinds of workload share: a template, and when two templates are the same."""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+from typing import Any, TypeAlias
+
+import msgspec
+
+from bayplan.api.meta import Object, OwnerReference
+from bayplan.api.pod import DEFAULT_SCHEDULER, PodTemplate
+from bayplan.api.quantity import milli_value
+from bayplan.api.selectors import Selector, as_selector
+from bayplan.api.workloads import CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
+from bayplan.offline.pods import DEFAULT_GRACE_SECONDS
+from bayplan.offline.store import NAME_ALPHABET
+
+Replicated: TypeAlias = Deployment | ReplicaSet | ReplicationController | StatefulSet
+Workload: TypeAlias = CronJob | Job | DaemonSet | Replicated
+REPLICATED_KINDS = (Deployment, ReplicaSet, ReplicationController, StatefulSet)
+WORKLOAD_KINDS = (CronJob, Job, DaemonSet, *REPLICATED_KINDS)
+
+TEMPLATE_HASH_LABEL = "pod-template-hash"
+REVISION_HASH_LABEL = "controller-revision-hash"
+JOB_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+
+_GENERATED_LABELS = (TEMPLATE_HASH_LABEL, *JOB_NAME_LABELS, *JOB_UID_LABELS)
+_QUANTITY_MAPS = ("requests", "limits", "overhead")
+_STRING_MAPS = ("labels", "annotations", "nodeSelector", "matchLabels")
+# Empty selects everything here, and absent selects nothing.
+_SELECTORS = ("labelSelector", "namespaceSelector")
+_SERVER_DEFAULTS = {
+    "schedulerName": DEFAULT_SCHEDULER,
+    "terminationGracePeriodSeconds": DEFAULT_GRACE_SECONDS,
+    "protocol": "TCP",
+    "operator": "Equal",
+    "volumeMode": "Filesystem",
+    "pool": "rbd",
+}
+
+
+def template_of(workload: Workload) -> PodTemplate:
+    return workload.spec.job_template.spec.template if isinstance(workload, CronJob) else workload.spec.template
+
+
+def replicas_of(workload: Replicated) -> int:
+    return 1 if workload.spec.replicas is None else workload.spec.replicas
+
+
+def selector_of(workload: Replicated | DaemonSet) -> Selector:
+    """Where none is given, the template's labels."""
+    selector = workload.spec.selector
+    if not selector:
+        return Selector.of(workload.spec.template.metadata.labels)
+    return Selector.of(selector) if isinstance(selector, dict) else as_selector(selector)
+
+
+def owned_by(owner: Object) -> tuple[OwnerReference, ...]:
+    return (OwnerReference(owner.api_version, owner.kind, owner.metadata.name, owner.metadata.uid, controller=True),)
+
+
+def same_template(one: PodTemplate, other: PodTemplate) -> bool:
+    """Whether they differ by no more than the server's defaults, generated labels and the spelling of quantities."""
+    return one == other or _essence(one) == _essence(other)
+
+
+def template_hash(template: PodTemplate) -> str:
+    """Looks like a controller's hash, but is not the one that a real cluster would compute."""
+    digest = blake2b(msgspec.json.encode(_essence(template), order="deterministic"), digest_size=10).digest()
+    return "".join(NAME_ALPHABET[byte % len(NAME_ALPHABET)] for byte in digest)
+
+
+def normalized(part: object) -> Any:
+    """Any part of a template, in a form that is equal for all spellings of it."""
+    return _without_defaults(msgspec.to_builtins(part))
+
+
+def _essence(template: PodTemplate) -> list[Any]:
+    labels = {key: value for key, value in template.metadata.labels.items() if key not in _GENERATED_LABELS}
+    spec = normalized(template.spec)
+    if template.spec.host_network:
+        # Servers before 1.28 wrote this default into templates.
+        for container in spec.get("containers", []) + spec.get("initContainers", []):
+            for port in container.get("ports", ()):
+                port.pop("hostPort", None)
+    return [labels, template.metadata.annotations, spec]
+
+
+def _without_defaults(tree: Any, field: str = "") -> Any:
+    if isinstance(tree, list | tuple):
+        return [_without_defaults(item) for item in tree]
+    if not isinstance(tree, dict) or field in _STRING_MAPS:
+        return tree
+    if field in _QUANTITY_MAPS:
+        return {name: milli_value(quantity) for name, quantity in tree.items()}
+    fields = ((name, _without_defaults(value, name)) for name, value in tree.items())
+    return {
+        name: value
+        for name, value in fields
+        if value != _SERVER_DEFAULTS.get(name) and (value not in ({}, [], "") or name in _SELECTORS)
+    }
