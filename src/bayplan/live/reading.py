@@ -1,0 +1,149 @@
+"""One list, and one watch stream, decoded straight into structs."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import AsyncIterator, Callable, Mapping
+from http import HTTPStatus
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+import msgspec
+
+from bayplan.api import kinds
+from bayplan.api.meta import Object, ObjectMeta, Struct
+from bayplan.api.pod import Pod, PodSpec
+from bayplan.live.client import ApiError, Client, Status, decode, group_path
+
+_PAGE_SIZE = 500
+_LIST_PATIENCE = 65  # the server gives up after a minute
+# The server ends each watch on time, so one that overstays has lost its connection without a word.
+_WATCH_SECONDS = (25, 35)
+_WATCH_GRACE_SECONDS = 10
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Read(NamedTuple):
+    """If there is a `problem`, `obj` holds only its identity and, for a pod, its node."""
+
+    obj: Object
+    problem: str = ""
+
+
+class _ListMeta(Struct, frozen=True):
+    resource_version: str
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _List(Struct, frozen=True):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class _WatchEvent(Struct, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+class _Identity(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Placement(Struct, frozen=True):
+    node_name: str = ""
+
+
+class _Outline(Struct, frozen=True):
+    metadata: _Identity
+    spec: _Placement | None = None
+
+
+class _Resource(Struct, frozen=True):
+    name: str
+
+
+class _Discovery(Struct, frozen=True):
+    resources: tuple[_Resource, ...] = ()
+
+
+class NotServedError(Exception):
+    """This server has no such kind."""
+
+
+async def list_objects(client: Client, kind: type[Object], take: Callable[[Read], None]) -> str:
+    """Hand over every object and return the version to watch from.
+
+    No resourceVersion is asked for: with one, the server may answer from a stale cache, and in one huge page.
+    """
+    next_page = ""
+    while True:
+        query = {"limit": _PAGE_SIZE, "continue": next_page} if next_page else {"limit": _PAGE_SIZE}
+        try:
+            page = decode(await client.request("GET", _path(kind, query), patience=_LIST_PATIENCE), _List)
+        except ApiError as error:
+            # Authorisation comes before routing, so a kind that does not exist may be "forbidden".
+            if error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND) and await _is_absent(client, kind):
+                raise NotServedError from None
+            raise
+        for raw in page.items or ():
+            take(_read(kind, raw))
+        if not (next_page := page.metadata.next_page):
+            return page.metadata.resource_version
+
+
+async def watch_objects(
+    client: Client, kind: type[Object], version: str, on_open: Callable[[], None], take: Callable[[str, Read], None]
+) -> None:
+    """Hand over each event's type and object, bookmarks too, until the server ends the watch."""
+    seconds = random.randint(*_WATCH_SECONDS)
+    query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": seconds}
+    async with client.stream(_path(kind, query), patience=seconds + _WATCH_GRACE_SECONDS) as stream:
+        on_open()
+        async for lines in _whole_lines(stream.iter_any()):
+            for line in filter(None, lines):
+                event = decode(line, _WatchEvent)
+                if event.type == "ERROR":
+                    status = decode(bytes(event.object), Status)
+                    raise ApiError(status.code or HTTPStatus.INTERNAL_SERVER_ERROR, status.message)
+                take(event.type, _read(kind, event.object))
+
+
+async def _whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+    rest = b""
+    async for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield lines
+
+
+def _path(kind: type[Object], query: Mapping[str, object]) -> str:
+    selector = {"fieldSelector": _UNFINISHED} if kind is Pod else {}
+    return f"{group_path(kind.api_version)}/{kind.plural}?{urlencode({**query, **selector})}"
+
+
+def _read(kind: type[Object], raw: msgspec.Raw) -> Read:
+    try:
+        obj = kinds.from_json(kind, raw)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        outline = decode(bytes(raw), _Outline)
+        metadata = ObjectMeta(**msgspec.structs.asdict(outline.metadata))
+        if kind is Pod and outline.spec:
+            return Read(Pod(metadata, PodSpec(node_name=outline.spec.node_name)), str(error))
+        return Read(kind(metadata), str(error))
+    obj.metadata.annotations.pop(_LAST_APPLIED, None)  # often larger than all that is kept
+    return Read(obj)
+
+
+async def _is_absent(client: Client, kind: type[Object]) -> bool:
+    if kind.api_version == "v1":
+        return False
+    try:
+        served = decode(await client.request("GET", group_path(kind.api_version)), _Discovery)
+    except ApiError as error:
+        if error.is_transient:
+            raise
+        return error.status == HTTPStatus.NOT_FOUND
+    return all(resource.name != kind.plural for resource in served.resources)

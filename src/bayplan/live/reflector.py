@@ -1,0 +1,143 @@
+"""Keeps a copy of one kind in step with the server: list, then watch, and start over when the thread is lost."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import NoReturn, Protocol
+
+from bayplan.api.meta import Object
+from bayplan.live import logs
+from bayplan.live.client import NO_ANSWER, ApiError, Client
+from bayplan.live.pacing import Backoff
+from bayplan.live.reading import NotServedError, Read, list_objects, watch_objects
+
+# These say nothing against our version, so the watch can resume from it.
+_RESUMABLE = (NO_ANSWER, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+_NOT_SERVED_POLL_SECONDS = 30
+_CATCH_UP_SECONDS = 0.2  # a resumed watch first replays what was missed, and nothing marks the end of that
+_HEALTHY_WATCH_SECONDS = 1
+
+
+class Sink(Protocol):
+    def changed(self, read: Read, previous: Object | None) -> None: ...
+
+    def deleted(self, obj: Object) -> None: ...
+
+
+class Reflector:
+    def __init__(self, client: Client, kind: type[Object], sink: Sink, on_current: Callable[[], None]) -> None:
+        self.kind = kind
+        self.objects: dict[str, Object] = {}
+        self.has_synced = False
+        self.problem: ApiError | None = None
+        self._client, self._sink, self._on_current = client, sink, on_current
+        self._version = ""
+        self._current_from = math.inf
+        self._watch_deadline: asyncio.Timeout | None = None
+        self._backoff = Backoff()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether, as far as can be told, `objects` is what the server has."""
+        return time.monotonic() >= self._current_from
+
+    def reconnect(self) -> None:
+        """Trust the open watch no more."""
+        self._current_from = math.inf
+        if self._watch_deadline and not self._watch_deadline.expired():
+            self._watch_deadline.reschedule(0)
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except NotServedError:
+                await self._wait_to_be_served()
+            except ApiError as error:
+                self._note_failure(error)
+                await self._backoff.pause()
+
+    async def _list(self) -> None:
+        missing = set(self.objects)
+
+        def take(read: Read) -> None:
+            missing.discard(read.obj.key)
+            self._put(read)
+
+        self._version = await list_objects(self._client, self.kind, take)
+        for key in missing:
+            self._sink.deleted(self.objects.pop(key))
+            await asyncio.sleep(0)  # there may be very many, and the lease must be renewed meanwhile
+        self.has_synced, self.problem = True, None
+        self._become_current(after=0)
+
+    async def _watch(self) -> None:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(None) as self._watch_deadline:
+                await watch_objects(self._client, self.kind, self._version, self._on_open, self._on_event)
+        except TimeoutError:
+            return
+        finally:
+            self._watch_deadline = None
+            if was_healthy := time.monotonic() - started > _HEALTHY_WATCH_SECONDS:
+                self._backoff.reset()
+        if not was_healthy:
+            self._current_from = math.inf
+            await self._backoff.pause()
+
+    def _on_open(self) -> None:
+        self.problem = None
+        if self._current_from == math.inf:
+            self._become_current(after=_CATCH_UP_SECONDS)
+
+    def _on_event(self, change: str, read: Read) -> None:
+        self._version = read.obj.metadata.resource_version
+        if change == "DELETED":
+            if known := self.objects.pop(read.obj.key, None):
+                self._sink.deleted(known)
+        elif change != "BOOKMARK":
+            self._put(read)
+
+    def _put(self, read: Read) -> None:
+        key, metadata = read.obj.key, read.obj.metadata
+        known = self.objects.get(key)
+        if known and known.metadata.uid != metadata.uid:
+            self._sink.deleted(known)
+            known = None
+        if known is None or known.metadata.resource_version != metadata.resource_version:
+            self.objects[key] = read.obj
+            self._sink.changed(read, known)
+
+    def _become_current(self, after: float) -> None:
+        self._current_from = time.monotonic() + after
+        asyncio.get_running_loop().call_later(after + 0.001, self._on_current)
+
+    def _note_failure(self, error: ApiError) -> None:
+        self._current_from = math.inf
+        if error.status not in _RESUMABLE:
+            self._version = ""
+        if error.status == HTTPStatus.GONE:
+            logs.info("The watch has expired; listing again", 2, resource=self.kind.plural)
+            return
+        self.problem = error
+        if self.has_synced or not error.is_denial:  # denials at the start are told together, and end the run
+            cause = self.kind.plural if error.is_denial else f"reading {error.status}"
+            logs.lasting_error(
+                cause, "Could not read from the API server; retrying", resource=self.kind.plural, err=error
+            )
+
+    async def _wait_to_be_served(self) -> None:
+        if not self.has_synced:
+            logs.info(
+                "The API server does not have this kind", resource=self.kind.plural, version=self.kind.api_version
+            )
+        self.has_synced, self.problem = True, None
+        self._on_current()
+        await asyncio.sleep(_NOT_SERVED_POLL_SECONDS)
