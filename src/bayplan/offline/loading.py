@@ -8,8 +8,8 @@ from bayplan.api.errors import InputError
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
-from bayplan.api.policy import Namespace
-from bayplan.api.workloads import CronJob, Deployment, Job, ReplicaSet
+from bayplan.api.policy import Namespace, PodDisruptionBudget
+from bayplan.api.workloads import Deployment, Job, ReplicaSet
 from bayplan.offline import blind_spots, partial_dumps
 from bayplan.offline.admission.overlay import overlay
 from bayplan.offline.admission.server import POLICY_KINDS, ApiServer
@@ -80,23 +80,14 @@ class _Loader:
         podless = [
             ref for ref, each in self._dumped.items() if not each.metadata.controller and not self._has_pods(ref)
         ]
+        given_budgets = [each for each in store.all(PodDisruptionBudget) if each.status]
+        self._run_controllers(earlier)
+        for budget in given_budgets:
+            store.put(budget)
         store.drain()
-        controllers = Controllers(self._server)
-        for workload in self._workloads():
-            ref = ref_of(workload)
-            is_new = ref not in self._dumped and not store.owned(Job, ref)
-            controllers.resync(workload, earlier=earlier[ref], created=is_new)
-        for node in self._overlaid_nodes():
-            controllers.node_changed(node)
-        try:
-            controllers.settle(store.remove)
-        except TooManyPodsError as error:
-            document = self._latest.get(error.workload)
-            raise InputError(f"{document.source}: {error}" if document else str(error)) from None
-        # Jobs come and go, and an edit may have scaled a workload up from nothing.
-        edited = {ref for ref, each in self._dumped.items() if each is not self._latest[ref].obj}
-        hidden = [ref for ref in podless if ref[0] != CronJob.kind and ref not in edited and self._has_pods(ref)]
-        blind_spots.warn_of_missing_pods(store, [" ".join(ref) for ref in hidden])
+        # An edit may have scaled a workload up from nothing.
+        unedited = [ref for ref in podless if self._dumped[ref] is self._latest[ref].obj]
+        blind_spots.warn_of_missing_pods(store, [" ".join(ref) for ref in unedited if self._has_pods(ref)])
 
     def warn_of_blind_spots(self, foreign_kinds: Collection[str], scheduler_names: Collection[str]) -> None:
         store = self.store
@@ -136,6 +127,22 @@ class _Loader:
             self._latest[ref_of(obj)] = document
             if obj.metadata.uid:
                 self._dumped.setdefault(ref_of(obj), obj)
+
+    def _run_controllers(self, earlier: dict[Ref, Workload | None]) -> None:
+        store = self.store
+        store.drain()
+        controllers = Controllers(self._server)
+        for workload in self._workloads():
+            ref = ref_of(workload)
+            is_new = ref not in self._dumped and not store.owned(Job, ref)
+            controllers.resync(workload, earlier=earlier[ref], created=is_new)
+        for node in self._overlaid_nodes():
+            controllers.node_changed(node)
+        try:
+            controllers.settle(store.remove)
+        except TooManyPodsError as error:
+            document = self._latest.get(error.workload)
+            raise InputError(f"{document.source}: {error}" if document else str(error)) from None
 
     def _workloads(self) -> list[Workload]:
         """In the order of the input, which is the order in which their pods reach the scheduler."""

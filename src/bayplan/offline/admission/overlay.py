@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bayplan.api.meta import Object, ObjectMeta
 from bayplan.api.node import Node, NodeStatus
 from bayplan.api.pod import Pod, PodTemplate
+from bayplan.api.policy import PodDisruptionBudget
 from bayplan.api.storage import PersistentVolume, PersistentVolumeClaim
 
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
@@ -19,6 +20,9 @@ def overlay(existing: Any, manifest: Any) -> Object:
     changes: dict[str, Any] = {"metadata": _metadata(existing.metadata, manifest.metadata)}
     if isinstance(manifest, Node):
         changes["status"] = _node_status(existing.status, manifest.status)
+    elif isinstance(manifest, PodDisruptionBudget) and manifest.spec != existing.spec:
+        # The old status answers another question, so it is computed afresh.
+        changes["status"] = None
     elif hasattr(manifest, "status"):
         changes["status"] = existing.status
     if hasattr(manifest, "spec") and (kept := _kept_of_spec(existing, manifest)):

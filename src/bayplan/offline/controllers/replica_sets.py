@@ -37,4 +37,5 @@ def surplus(pods: Sequence[Pod], wanted: int) -> list[Pod]:
 
     # A pod with no timestamp was made after all that have one.
     by_age = sorted(pods, key=lambda pod: (not pod.metadata.creation_timestamp, pod.metadata.creation_timestamp))
-    return sorted(by_age[::-1], key=worth)[: max(len(pods) - wanted, 0)]
+    youngest_first = by_age[::-1]
+    return sorted(youngest_first, key=worth)[: max(len(pods) - wanted, 0)]
