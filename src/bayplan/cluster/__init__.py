@@ -1,0 +1,1 @@
+"""The scheduler's view of the cluster: nodes as columns, pods and their indexes."""

@@ -1,0 +1,213 @@
+"""`Nodes`: the view through which plugins read the columns.
+
+A view may suppose that some pods are gone (preemption) or have come (nominations). Each node is then
+judged as if only its own pods had changed, so one array answers a separate what-if for every node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayplan.api.node import Toleration
+from bayplan.api.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
+from bayplan.cluster.arrays import Ints, Mask, Rows, ints
+from bayplan.cluster.counts import NodeCounts
+from bayplan.cluster.node_table import NodeInfo, NodeTable
+from bayplan.cluster.pod_table import PodTable
+from bayplan.cluster.shapes import Shape, Shapes
+
+ScalarT = TypeVar("ScalarT", bound=np.generic)
+
+
+class Supposition:
+    """Pods, by slot, supposed to have come to their node (+1) or left it (−1)."""
+
+    def __init__(self, pods: PodTable, shapes: Shapes, slots: Ints, signs: Ints) -> None:
+        self.pods, self.shapes = pods, shapes
+        self.slots, self.signs = slots, signs
+        self.rows = pods.row[slots]
+        self.shape_ids = pods.shape_id[slots]
+
+    @cached_property
+    def distinct_shapes(self) -> tuple[list[Shape], Ints]:
+        """The shapes, and for each pod the place of its own among them."""
+        ids, places = np.unique(self.shape_ids, return_inverse=True)
+        return [self.shapes.by_id[each] for each in ids.tolist()], places
+
+    @cached_property
+    def by_row(self) -> dict[int, list[tuple[int, int]]]:
+        changes: dict[int, list[tuple[int, int]]] = {}
+        for row, slot, sign in zip(self.rows.tolist(), self.slots.tolist(), self.signs.tolist(), strict=True):
+            changes.setdefault(row, []).append((slot, sign))
+        return changes
+
+    def __add__(self, other: Supposition) -> Supposition:
+        slots, signs = np.concatenate((self.slots, other.slots)), np.concatenate((self.signs, other.signs))
+        return Supposition(self.pods, self.shapes, slots, signs)
+
+
+class Nodes:
+    """Some of the cluster's nodes. Every array that it gives has one item for each, in order; treat it as read-only."""
+
+    __slots__ = ("_length", "_table", "index", "supposition")
+
+    def __init__(self, table: NodeTable, index: Rows, supposition: Supposition | None = None) -> None:
+        self._table = table
+        self.index = index
+        self.supposition = supposition
+        self._length: int = index.stop - index.start if isinstance(index, slice) else len(index)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, position: int) -> NodeInfo:
+        index = self.index
+        row = range(index.start, index.stop)[position] if isinstance(index, slice) else index.item(position)
+        info = self._table.by_row[row]
+        if self.supposition is not None and row in self.supposition.by_row:
+            info = info.copy()
+            for slot, sign in self.supposition.by_row[row]:
+                info.count(self.supposition.pods.by_slot[slot], sign)
+        return info
+
+    def __iter__(self) -> Iterator[NodeInfo]:
+        return map(self.__getitem__, range(self._length))
+
+    @property
+    def rows(self) -> Ints:
+        index = self.index
+        return np.arange(index.start, index.stop) if isinstance(index, slice) else index
+
+    @property
+    def names(self) -> list[str]:
+        return [self._table.by_row[row].name for row in self.rows.tolist()]
+
+    def where(self, keep: Mask) -> Nodes:
+        positions = keep.nonzero()[0]
+        return self if len(positions) == self._length else self.at(positions)
+
+    def at(self, positions: Ints) -> Nodes:
+        index = self.index
+        if not isinstance(index, slice):
+            positions = index[positions]
+        elif index.start:
+            positions = positions + index.start
+        return Nodes(self._table, positions, self.supposition)
+
+    def supposing(self, supposition: Supposition | None) -> Nodes:
+        """The same nodes under this supposition instead."""
+        return Nodes(self._table, self.index, supposition)
+
+    def take(self, column: NDArray[ScalarT]) -> NDArray[ScalarT]:
+        """These nodes' items of an array that is indexed by row."""
+        return column[self.index]
+
+    def among(self, rows: Ints) -> Mask:
+        marked = np.zeros(self._table.capacity, np.bool_)
+        marked[rows] = True
+        return marked[self.index]
+
+    def everywhere(self, value: bool) -> Mask:
+        return np.ones(self._length, np.bool_) if value else np.zeros(self._length, np.bool_)
+
+    # Resources
+
+    def allocatable(self, resource: str) -> Ints:
+        return self._table.allocatable[resource][self.index]
+
+    def requested(self, resource: str) -> Ints:
+        requested = self._table.requested[resource][self.index]
+        supposed = self.supposition
+        if supposed is None:
+            return requested
+        return requested + self._sum(supposed, supposed.shapes.placed_requests[resource][supposed.shape_ids])
+
+    def free(self, resource: str) -> Ints:
+        return self.allocatable(resource) - self.requested(resource)
+
+    def all_offer(self, resource: str) -> bool:
+        """Whether every node of the cluster has some of the resource."""
+        return self._table.offering[resource] == self._table.count
+
+    def largest(self, resource: str) -> int:
+        """An amount that no node's allocatable exceeds."""
+        return self._table.largest.get(resource, 0)
+
+    def requested_for_scoring(self, resource: str) -> Ints:
+        """As `requested`, but a container that requests no cpu or memory counts as 100m or 200Mi."""
+        return self._table.scored[resource][self.index]
+
+    # Labels and taints
+
+    @property
+    def unschedulable(self) -> Mask:
+        return self._table.unschedulable[self.index]
+
+    def domains(self, key: str) -> Ints:
+        """A number for each node's value of the label, 0 where it has none."""
+        return self._table.labels[key].domains[self.index]
+
+    def matching(self, selector: Selector) -> Mask:
+        return self._accepting(selector.requirements)
+
+    def matching_term(self, term: NodeSelectorTerm) -> Mask:
+        if not term.can_match:
+            return self.everywhere(False)
+        matched = self._accepting(term.match_expressions)
+        for field in term.match_fields:
+            if field.key == "metadata.name":
+                matched &= self.named(field.values) == (field.operator == "In")
+            else:
+                matched &= field.accepts("")
+        return matched
+
+    def matching_any(self, selector: NodeSelector) -> Mask:
+        matched = self.everywhere(False)
+        for term in selector.node_selector_terms:
+            matched |= self.matching_term(term)
+        return matched
+
+    def named(self, names: Sequence[str]) -> Mask:
+        known = self._table.by_name
+        return self.among(np.array([known[name].row for name in names if name in known], np.int64))
+
+    def untolerated(self, tolerations: Sequence[Toleration], effects: Sequence[str]) -> Ints:
+        """How many of each node's taints with these effects are not tolerated."""
+        if not self._table.taints.any_with(effects):
+            return ints(self._length)
+        return self._table.taints.untolerated(self.index, tolerations, effects)
+
+    # Pods
+
+    def count(self, counts: NodeCounts) -> Ints:
+        """Kept counts as an array. They know nothing of a supposition: add `change_in`."""
+        dense = ints(self._table.capacity)
+        dense[counts.rows] = counts.counts
+        return dense[self.index]
+
+    @property
+    def supposed_shapes(self) -> list[Shape]:
+        return [] if self.supposition is None else self.supposition.distinct_shapes[0]
+
+    def change_in(self, weigh: Callable[[Shape], int]) -> Ints:
+        """For each node, the weight of the pods supposed to have come less that of those supposed gone."""
+        if self.supposition is None:
+            return ints(self._length)
+        shapes, places = self.supposition.distinct_shapes
+        return self._sum(self.supposition, np.array([weigh(shape) for shape in shapes], np.int64)[places])
+
+    def _sum(self, supposed: Supposition, weights: Ints) -> Ints:
+        totals = ints(self._table.capacity)
+        np.add.at(totals, supposed.rows, weights * supposed.signs)
+        return totals[self.index]
+
+    def _accepting(self, requirements: Sequence[Requirement]) -> Mask:
+        matched = self.everywhere(True)
+        for requirement in requirements:
+            matched &= self._table.labels[requirement.key].accepts(requirement, self.index)
+        return matched

@@ -1,0 +1,169 @@
+"""Pods that are equal in all that scheduling reads share one `Shape`, which is parsed once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from bayplan.api.meta import Labels
+from bayplan.api.pod import Pod, PodSpec
+from bayplan.api.resources import PODS, Amounts, placed_scoring_requests, pod_requests
+from bayplan.cluster.arrays import Slots
+from bayplan.cluster.resources import ResourceColumns
+
+T = TypeVar("T")
+
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+class Shape:
+    """What is read of a pod: its namespace, labels, controller, spec and resize status, but not its name or node."""
+
+    __slots__ = (
+        "_memo",
+        "controller",
+        "id",
+        "key",
+        "labels",
+        "namespace",
+        "placed_requests",
+        "placed_scoring_requests",
+        "priority",
+        "requests",
+        "spec",
+        "terminating",
+        "users",
+    )
+
+    def __init__(self, key: bytes, pod: Pod, spec: PodSpec) -> None:
+        self.key, self.id, self.users = key, -1, 0
+        self.namespace = pod.metadata.namespace
+        self.labels: Labels = pod.metadata.labels
+        self.controller = pod.metadata.controller
+        self.terminating = pod.is_terminating
+        self.spec = spec
+        self.priority = spec.priority or 0
+        status = pod.status if pod.status.container_statuses or pod.status.init_container_statuses else None
+        # A pod also takes one of its node's `pods`.
+        self.requests: Amounts = pod_requests(spec) | {PODS: 1}
+        self.placed_requests = pod_requests(spec, status) | {PODS: 1} if status else self.requests
+        self.placed_scoring_requests = placed_scoring_requests(spec, status)
+        self._memo: dict[Hashable, Any] = {}
+
+    def parsed(self, parse: Callable[[Shape], T]) -> T:
+        """`parse(self)`, worked out once. Pass the same function or method each time, not a fresh lambda."""
+        memo = self._memo
+        if parse not in memo:
+            memo[parse] = parse(self)
+        result: T = memo[parse]
+        return result
+
+
+class PodInfo:
+    """A pod as the scheduler holds it. A change of shape or node gives a new `PodInfo`."""
+
+    __slots__ = ("key", "node_name", "nominated", "object", "shape", "slot")
+
+    def __init__(self, pod: Pod, shape: Shape, key: str, node_name: str = "", *, nominated: bool = False) -> None:
+        self.object = pod
+        self.shape = shape
+        self.key = key
+        # Where it is bound or assumed, or where room is held for it if `nominated`.
+        self.node_name = node_name
+        self.nominated = nominated
+        self.slot = -1
+
+    @property
+    def name(self) -> str:
+        return self.object.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.shape.namespace
+
+    @property
+    def labels(self) -> Labels:
+        return self.shape.labels
+
+    @property
+    def annotations(self) -> Labels:
+        return self.object.metadata.annotations
+
+    @property
+    def spec(self) -> PodSpec:
+        return self.object.spec
+
+    @property
+    def priority(self) -> int:
+        return self.shape.priority
+
+    @property
+    def requests(self) -> Amounts:
+        """Millicores for cpu, whole units for the rest, and 1 for `pods`."""
+        return self.shape.requests
+
+    def __repr__(self) -> str:
+        return f"<pod {self.key}>"
+
+
+class Shapes:
+    """The shapes in use. Each `acquire` is answered by one `release`."""
+
+    def __init__(self, released: Callable[[Shape], None]) -> None:
+        self.by_id: Slots[Shape] = Slots()
+        self.placed_requests = ResourceColumns()
+        self._by_key: dict[bytes, Shape] = {}
+        self._annotations: tuple[str, ...] = ()
+        self._released = released
+
+    def __len__(self) -> int:
+        return len(self._by_key)
+
+    def distinguish_by(self, annotations: Iterable[str]) -> None:
+        """Make these annotations part of a shape. Call it before the first pod."""
+        self._annotations = tuple(sorted({*self._annotations, *annotations}))
+
+    def acquire(self, pod: Pod) -> Shape:
+        spec = _scheduling_spec(pod.spec)
+        key = self._key(pod, spec)
+        shape = self._by_key.get(key)
+        if shape is None:
+            shape = self._by_key[key] = Shape(key, pod, spec)
+            shape.id = self.by_id.add(shape)
+            if shape.id >= self.placed_requests.capacity:
+                self.placed_requests.grow(2 * shape.id + 16)
+            self.placed_requests.write(shape.id, shape.placed_requests, shape.placed_requests)
+        shape.users += 1
+        return shape
+
+    def release(self, shape: Shape) -> None:
+        shape.users -= 1
+        if not shape.users:
+            del self._by_key[shape.key]
+            self.placed_requests.write(shape.id, {}, shape.placed_requests)
+            self.by_id.free(shape.id)
+            self._released(shape)
+
+    def _key(self, pod: Pod, spec: PodSpec) -> bytes:
+        metadata, status = pod.metadata, pod.status
+        parts: list[object] = [metadata.namespace, metadata.labels, spec, metadata.controller, pod.is_terminating]
+        if status.container_statuses or status.init_container_statuses:
+            parts += status.container_statuses, status.init_container_statuses, status.condition("PodResizePending")
+        if spec.volumes or spec.resource_claims:
+            templated = any(claim.resource_claim_template_name for claim in spec.resource_claims)
+            if templated or any(volume.ephemeral for volume in spec.volumes):
+                # Claims made from a template belong to this pod alone.
+                parts += metadata.name, metadata.uid, status.resource_claim_statuses
+        if self._annotations:
+            parts.append([metadata.annotations.get(name) for name in self._annotations])
+        return _encode(parts)
+
+
+def _scheduling_spec(spec: PodSpec) -> PodSpec:
+    """Drop what differs between replicas: the node, and volumes such as `kube-api-access-*`."""
+    if spec.volumes:
+        return replace(spec, node_name="", volumes=tuple(v for v in spec.volumes if v.affects_scheduling))
+    return replace(spec, node_name="") if spec.node_name else spec

@@ -1,0 +1,212 @@
+"""`Cluster`: every node, placed pod and other object that the scheduler knows of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayplan.api.kinds import ObjectT
+from bayplan.api.meta import Object
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+from bayplan.cluster.arrays import ArrayT, Ints, Rows
+from bayplan.cluster.cache import ArrayCache, ChangeLog, Depends
+from bayplan.cluster.counts import MatchingPods, NodeCounts, PodQuery
+from bayplan.cluster.labels import Topology
+from bayplan.cluster.node_table import NodeInfo, NodeTable
+from bayplan.cluster.nodes import Nodes, Supposition
+from bayplan.cluster.pod_table import PodTable
+from bayplan.cluster.shapes import PodInfo, Shapes
+
+IndexT = TypeVar("IndexT", bound="Index")
+
+# Gathering scattered rows costs about this many times as much as reading them in a run.
+_GATHER_COST = 3
+
+
+class Index:
+    """Something that plugins keep up as the cluster changes, shared by all profiles. See `Cluster.index`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+
+    def pod_counted(self, pod: PodInfo, row: int, sign: int) -> None:
+        """A pod was placed on the row (+1) or left it (−1)."""
+
+    def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        """A node was added, updated or deleted."""
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        """An object that is neither pod nor node was added, updated or deleted."""
+
+
+class Cluster:
+    """Plugins read it; only the engine calls the methods under "Changes"."""
+
+    def __init__(self) -> None:
+        self.node_table = NodeTable()
+        self.pod_table = PodTable()
+        self.matching_pods = MatchingPods()
+        self.shapes = Shapes(released=self.matching_pods.forget)
+        # Bound and assumed pods, and pending ones for which room is held, by key.
+        self.placed: dict[str, PodInfo] = {}
+        self.nominated: dict[str, PodInfo] = {}
+        self._objects: dict[type[Object], dict[str, Object]] = {}
+        self._indexes: dict[type[Index], Index] = {}
+        self._pod_indexes: list[Index] = []
+        self._cache = ArrayCache()
+        self._all: Nodes | None = None
+
+    # Reading
+
+    @property
+    def nodes(self) -> Nodes:
+        if self._all is None:
+            table = self.node_table
+            has_gaps = not table.present[: table.count].all()
+            self._all = Nodes(table, np.flatnonzero(table.present) if has_gaps else slice(0, table.count))
+        return self._all
+
+    def nodes_at(self, rows: Rows) -> Nodes:
+        return Nodes(self.node_table, rows)
+
+    def nodes_named(self, names: Iterable[str]) -> Nodes:
+        """Those of the named nodes that exist."""
+        return self.nodes_at(np.array(sorted(info.row for info in map(self.node, names) if info), np.int64))
+
+    def node(self, name: str) -> NodeInfo | None:
+        info = self.node_table.by_name.get(name)
+        return info if info and info.is_present else None
+
+    def topology(self, key: str) -> Topology:
+        return self.node_table.labels[key]
+
+    def get(self, kind: type[ObjectT], key: str) -> ObjectT | None:
+        """An object other than a pod or node, by `NAMESPACE/NAME` or `NAME`."""
+        objects = self._objects.get(kind)
+        return cast("ObjectT | None", objects.get(key)) if objects else None
+
+    def all(self, kind: type[ObjectT]) -> Collection[ObjectT]:
+        return cast("Collection[ObjectT]", self._objects.get(kind, {}).values())
+
+    def pods_matching(self, query: PodQuery, asker: PodInfo) -> NodeCounts:
+        """Matching placed pods on each row. The count is kept up for as long as a pod of the asker's shape exists."""
+        return self.matching_pods.counts(query, asker.shape)
+
+    def suppose(self, slots: Ints, sign: int) -> Supposition:
+        return Supposition(self.pod_table, self.shapes, slots, np.full(len(slots), sign))
+
+    def index(self, kind: type[IndexT]) -> IndexT:
+        """The one index of this class, made and told of all that exists when first asked for."""
+        if kind not in self._indexes:
+            index = self._indexes[kind] = kind(self)
+            if kind.pod_counted is not Index.pod_counted:
+                self._pod_indexes.append(index)
+            for objects in self._objects.values():
+                for obj in objects.values():
+                    index.object_changed(None, obj)
+            for info in self.nodes:
+                index.node_changed(info.row, None, info.object)
+            for pod in self.placed.values():
+                index.pod_counted(pod, self.node_table.by_name[pod.node_name].row, +1)
+        return cast("IndexT", self._indexes[kind])
+
+    # Keeping answers
+
+    def cached(self, key: Hashable, depends: Depends, nodes: Nodes, compute: Callable[[Nodes], ArrayT]) -> ArrayT:
+        """`compute(nodes)`, read-only. It is kept under `key`, and computed again only for rows that have changed."""
+        keepable = depends is Depends.NODE or (depends is Depends.NODE_AND_ITS_PODS and nodes.supposition is None)
+        entry = self._cache.entry(key) if keepable else None
+        if entry is None:
+            return compute(nodes)
+        table = self.node_table
+        log = table.node_changes if depends is Depends.NODE else table.all_changes
+        values: Any = entry.values
+        if values is None or len(values) != table.capacity:
+            answer = compute(self.nodes)
+            values = np.zeros(table.capacity, answer.dtype)
+            values[self.nodes.index] = answer
+            self._cache.fill(key, entry, values, log.version)
+        elif entry.version != log.version:
+            if stale := self._changed(log, entry.version):
+                values[stale.index] = compute(stale)
+            entry.version = log.version
+        return values[nodes.index]  # type: ignore[no-any-return]
+
+    def until_a_node_changes(self, key: Hashable, compute: Callable[[], ArrayT]) -> ArrayT:
+        """`compute()`, read-only, for an array of any length that depends on all the Node objects together."""
+        entry, version = self._cache.entry(key), self.node_table.node_changes.version
+        values: NDArray[Any] | None = entry.values if entry and entry.version == version else None
+        if values is None:
+            values = compute()
+            if entry:
+                self._cache.fill(key, entry, values, version)
+        return values  # type: ignore[return-value]
+
+    def _changed(self, log: ChangeLog, version: int) -> Nodes:
+        table = self.node_table
+        if log.version == version + 1 and table.present[log.last_row]:
+            return Nodes(table, slice(log.last_row, log.last_row + 1))
+        rows = log.since(version)
+        return self.nodes if len(rows) * _GATHER_COST > table.count else Nodes(table, rows[table.present[rows]])
+
+    # Changes
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        table = self.node_table
+        info = table.claim(name)
+        old = info.object if info.is_present else None
+        table.set(info, node)
+        if old is None or node is None:
+            self._all = None
+        for index in self._indexes.values():
+            index.node_changed(info.row, old, node)
+        table.release_if_unused(info)
+
+    def set_object(self, kind: type[Object], key: str, obj: Object | None) -> None:
+        objects = self._objects.setdefault(kind, {})
+        old = objects.get(key)
+        if obj is None:
+            del objects[key]
+        else:
+            objects[key] = obj
+        for index in self._indexes.values():
+            index.object_changed(old, obj)
+
+    def add_pod(self, pod: PodInfo) -> None:
+        """Place the pod on its node, or hold room for it there if it is nominated."""
+        info = self.node_table.claim(pod.node_name)
+        pod.shape.users += 1
+        self.pod_table.add(pod, info.row)
+        if pod.nominated:
+            self.nominated[pod.key] = info.nominees[pod.key] = pod
+        else:
+            self.placed[pod.key] = pod
+            self._count(info, pod, +1)
+
+    def refresh_pod(self, pod: PodInfo, latest: Pod) -> None:
+        """Take a newer copy of a placed pod, whose shape and node are the same."""
+        has_started = latest.status.start_time != pod.object.status.start_time
+        pod.object = latest
+        if has_started:
+            self.pod_table.note_start(pod)
+
+    def remove_pod(self, pod: PodInfo) -> None:
+        info = self.node_table.by_name[pod.node_name]
+        self.pod_table.remove(pod)
+        if pod.nominated:
+            del self.nominated[pod.key], info.nominees[pod.key]
+        else:
+            del self.placed[pod.key]
+            self._count(info, pod, -1)
+        self.node_table.release_if_unused(info)
+        self.shapes.release(pod.shape)
+
+    def _count(self, info: NodeInfo, pod: PodInfo, sign: int) -> None:
+        self.node_table.count_pod(info, pod, sign)
+        self.matching_pods.add(pod.shape, info.row, sign)
+        for index in self._pod_indexes:
+            index.pod_counted(pod, info.row, sign)

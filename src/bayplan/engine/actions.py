@@ -1,0 +1,54 @@
+"""What the engine asks of its driver.
+
+The driver answers `Bind`, `Patch` and `Evict` with `Engine.succeeded` or `Engine.failed`, and need not
+answer the others. Whatever it writes must also come back through `Engine.apply` or `Engine.delete`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from bayplan.api.pod import Pod
+from bayplan.framework import Bind, Patch, WriteError
+
+__all__ = ["Action", "Bind", "Evict", "Patch", "ReportFailure", "SkipDeleting", "WriteError", "WriteNomination"]
+
+
+@dataclass(eq=False, slots=True)
+class ReportFailure:
+    """Set the `PodScheduled` condition to False and `status.nominatedNodeName`, and record a FailedScheduling event."""
+
+    pod: Pod
+    # "Unschedulable" or "SchedulerError".
+    reason: str
+    message: str
+    # Empty for none.
+    nominated_node: str
+
+
+@dataclass(eq=False, slots=True)
+class WriteNomination:
+    """Set `status.nominatedNodeName` alone; empty clears it."""
+
+    pod: Pod
+    node: str
+
+
+@dataclass(eq=False, slots=True)
+class Evict:
+    """Mark each victim as a `DisruptionTarget` and delete it. One that is already gone counts as a success."""
+
+    preemptor: Pod
+    node: str
+    victims: tuple[Pod, ...]
+
+
+@dataclass(eq=False, slots=True)
+class SkipDeleting:
+    """A pending pod is being deleted, so it has left the queue. Upstream records an event."""
+
+    pod: Pod
+
+
+Action: TypeAlias = Bind | Patch | ReportFailure | WriteNomination | Evict | SkipDeleting

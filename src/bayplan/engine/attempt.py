@@ -1,0 +1,112 @@
+"""One attempt at one pod: the scheduling cycle, and what follows from its failure.
+
+It is a generator, so it can pause wherever it must ask the driver something. Until it has chosen a node or
+failed, no other attempt starts.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayplan.engine.actions import Evict, ReportFailure, WriteNomination
+from bayplan.engine.binding import Binding, RefusedError
+from bayplan.engine.context import Context
+from bayplan.engine.errors import AttemptError
+from bayplan.engine.failure import NO_NODES, NoFit
+from bayplan.engine.filtering import Filtering
+from bayplan.engine.pending import PendingPod
+from bayplan.engine.sampling import Sampler
+from bayplan.engine.scoring import Scoring
+from bayplan.engine.tasks import Steps, Task
+from bayplan.framework import Nodes, Plugin, PodInfo, Remedy
+
+_CLEAR_NOMINATION = Remedy(nominate="")
+
+
+class Attempt:
+    __slots__ = ("binding", "context", "pending", "sampler", "task")
+
+    def __init__(self, context: Context, sampler: Sampler, pending: PendingPod) -> None:
+        self.context, self.sampler, self.pending = context, sampler, pending
+        self.binding: Binding | None = None
+        self.task = Task(self._run())
+
+    def _run(self) -> Steps:
+        context, pending = self.context, self.pending
+        context.observer.attempting(pending)
+        if not context.cluster.nodes:
+            self._fail(NO_NODES)
+            return
+        try:
+            filtering = Filtering(context.cluster, pending.profile, pending.pod)
+            if feasible := self._feasible(filtering):
+                self.binding = Binding(context, pending, self._choose(filtering, feasible), filtering.states)
+                yield from self.binding.run()
+            else:
+                failure = NoFit(filtering)
+                remedy = failure.post_filter()
+                self._fail(failure.message(remedy), failure.rejectors, remedy)
+        except RefusedError as refusal:
+            self._fail(str(refusal), refusal.rejectors)
+        except AttemptError as error:
+            self._fail(str(error), error=error)
+
+    def _feasible(self, filtering: Filtering) -> Nodes | None:
+        filtering.pre_filter()
+        if filtering.refusals:
+            return None
+        nominated = self.context.nominated_node(filtering.pod)
+        if nominated and (fits := filtering.sift(self.context.cluster.nodes_named([nominated]))):
+            return fits
+        return self.sampler.sample(filtering.profile, filtering.candidates, filtering.feasible())
+
+    def _choose(self, filtering: Filtering, feasible: Nodes) -> str:
+        """One of the best-scoring nodes, at random. A lone node is not scored."""
+        if len(feasible) == 1:
+            return feasible[0].name
+        totals, random = Scoring(filtering, feasible).ranking(), self.context.random
+        if totals is None:
+            return feasible[random.randrange(len(feasible))].name
+        best = np.equal(totals, totals[totals.argmax()]).nonzero()[0]
+        return feasible[best.item(random.randrange(len(best)))].name
+
+    def _fail(
+        self,
+        message: str,
+        rejectors: tuple[Plugin, ...] = (),
+        remedy: Remedy = _CLEAR_NOMINATION,
+        error: AttemptError | None = None,
+    ) -> None:
+        context, pending = self.context, self.pending
+        self.binding = None
+        if remedy.nominate is not None:
+            context.nominate(pending.pod, remedy.nominate)
+        nominated = context.nominated_node(pending.pod)
+        context.note_nomination_sent(pending, nominated)
+        pending.message, pending.rejectors = message, rejectors
+        context.observer.failed(pending, error)
+        reason = "SchedulerError" if error else "Unschedulable"
+        context.actions.append(ReportFailure(pending.pod.object, reason, message, nominated))
+        context.actions.extend(remedy.writes)
+        if remedy.victims:
+            self._preempt(nominated, remedy.victims)
+        context.queue.requeue(pending, rejectors)
+
+    def _preempt(self, node: str, victims: tuple[PodInfo, ...]) -> None:
+        context, preemptor = self.context, self.pending
+        for nominee in list(context.cluster.node_table.by_name[node].nominees.values()):
+            # Another scheduler's nomination is not ours to clear.
+            if nominee.priority < preemptor.pod.priority and (ousted := context.queue.pods.get(nominee.key)):
+                context.nominate(ousted.pod, "")
+                context.note_nomination_sent(ousted, "")
+                context.actions.append(WriteNomination(ousted.pod.object, ""))
+                context.queue.wake(ousted, "UnschedulablePodUpdate")
+        # A victim that is still held in permit gives its room back without being deleted.
+        running = [victim for victim in victims if victim.key not in context.permits]
+        for victim in victims:
+            if permit := context.permits.get(victim.key):
+                context.reject(victim, next(iter(permit.deadlines), ""), "preempted")
+        if running:
+            preemptor.evicting = True
+            context.victims.update(victim.key for victim in running)
+            context.actions.append(Evict(preemptor.pod.object, node, tuple(victim.object for victim in running)))

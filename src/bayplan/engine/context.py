@@ -1,0 +1,133 @@
+"""The state that the engine's parts share, which is also the `Handle` that plugins hold."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+from typing import Any
+
+from bayplan.api.pod import Pod
+from bayplan.config.gates import FeatureGates
+from bayplan.engine.actions import Action
+from bayplan.engine.changes import pod_event
+from bayplan.engine.pending import Observer, PendingPod
+from bayplan.engine.queue import SchedulingQueue
+from bayplan.engine.tasks import Tasks
+from bayplan.framework import Change, Cluster, Event, PodInfo
+
+
+@dataclass(slots=True)
+class Permit:
+    """A pod that permit plugins are holding on its node."""
+
+    pod: PodInfo
+    # The plugins yet to allow it, each with its deadline.
+    deadlines: dict[str, float]
+    # (plugin, reason)
+    rejection: tuple[str, str] | None = None
+
+
+class Context:
+    def __init__(self, gates: FeatureGates, seed: int, queue: SchedulingQueue, observer: Observer) -> None:
+        self.cluster, self.gates, self.random = Cluster(), gates, Random(seed)
+        self.queue, self.observer = queue, observer
+        self.actions: deque[Action] = deque()
+        self.tasks = Tasks(self.actions)
+        self.permits: dict[str, Permit] = {}
+        # The keys of the pods whose eviction has been asked for.
+        self.victims: set[str] = set()
+        # What plugins asked for in mid-call, to be done once no attempt is running.
+        self.deferred: deque[Callable[[], None]] = deque()
+
+    # For plugins
+
+    @property
+    def now(self) -> float:
+        return self.queue.now
+
+    def waiting_pods(self) -> Collection[PodInfo]:
+        return [permit.pod for permit in self.permits.values()]
+
+    def allow(self, pod: PodInfo, plugin: str) -> None:
+        if permit := self.permits.get(pod.key):
+            permit.deadlines.pop(plugin, None)
+            self.deferred.append(partial(self.tasks.changed, (Pod, pod.key)))
+
+    def reject(self, pod: PodInfo, plugin: str, reason: str) -> None:
+        if (permit := self.permits.get(pod.key)) and permit.rejection is None:
+            permit.rejection = plugin, reason
+            self.deferred.append(partial(self.tasks.changed, (Pod, pod.key)))
+
+    def activate(self, pod: PodInfo) -> None:
+        if pending := self.queue.pods.get(pod.key):
+            self.deferred.append(partial(self.queue.activate, pending))
+
+    def announce(self, event: Event[Any]) -> None:
+        if self.queue.is_listening:
+            self.queue.notify(event)
+
+    def is_being_preempted(self, pod: PodInfo) -> bool:
+        if pod.key in self.victims:
+            return True
+        mark = pod.object.status.condition("DisruptionTarget") if pod.shape.terminating else None
+        return mark is not None and (mark.status, mark.reason) == ("True", "PreemptionByScheduler")
+
+    # For the engine
+
+    def settle(self) -> None:
+        while self.deferred:
+            self.deferred.popleft()()
+
+    def move_pod(self, old: PodInfo | None, new: PodInfo | None) -> None:
+        """Replace a placed or nominated pod in the cluster, and wake whom that may help."""
+        if old:
+            # Keep the shape while it is out of the cluster, or its kept counts would be dropped and rebuilt.
+            old.shape.users += 1
+            self.cluster.remove_pod(old)
+        if new:
+            self.cluster.add_pod(new)
+        if self.queue.is_listening:
+            self._announce_move(old, new)
+        if old:
+            self.cluster.shapes.release(old.shape)
+
+    def nominate(self, pod: PodInfo, node: str) -> None:
+        """Hold room for the pod on this node, or on none."""
+        old = self.cluster.nominated.get(pod.key)
+        if old and (old.node_name, old.shape) == (node, pod.shape):
+            old.object = pod.object
+        elif old or node:
+            self.move_pod(old, PodInfo(pod.object, pod.shape, pod.key, node, nominated=True) if node else None)
+
+    def nominated_node(self, pod: PodInfo) -> str:
+        nomination = self.cluster.nominated.get(pod.key)
+        return nomination.node_name if nomination else ""
+
+    def note_nomination_sent(self, pending: PendingPod, node: str) -> None:
+        sent = pending.unconfirmed_nominations
+        if node != (sent[-1] if sent else pending.pod.object.status.nominated_node_name):
+            pending.unconfirmed_nominations = (*sent[-3:], node)
+
+    def wake_nominees(self, node: str, event: Event[Any]) -> None:
+        """Pods nominated to a node hear of every change there: a hint, shared by a shape, cannot know their claim."""
+        info = self.cluster.node_table.by_name.get(node)
+        about = event.subject.key if type(event.subject) is PodInfo else None
+        for key in list(info.nominees) if info else ():
+            if key != about and (pending := self.queue.pods.get(key)):
+                self.queue.wake_nominee(pending, event)
+
+    def _announce_move(self, old: PodInfo | None, new: PodInfo | None) -> None:
+        if old and new and (old.node_name, old.nominated) == (new.node_name, new.nominated):
+            events = [pod_event(old, new)]
+        else:
+            # A nomination only ever stands in the way, so its arrival is no event; nor is its end, once fulfilled.
+            fulfilled = old and new and old.nominated and (old.node_name, old.shape) == (new.node_name, new.shape)
+            events = [pod_event(old, None)] if old and not fulfilled else []
+            events += [pod_event(None, new)] if new and not new.nominated else []
+        for event in events:
+            self.queue.notify(event)
+            if old and event.change & (Change.DELETE | Change.SCALE_DOWN):
+                self.wake_nominees(old.node_name, event)

@@ -1,0 +1,229 @@
+"""`Engine`: the scheduler, less its I/O.
+
+A driver's loop:
+
+    engine.advance(now)                  # before anything else, whenever time has passed
+    engine.apply(obj); engine.delete(obj)
+    while engine.step():                 # one attempt each
+        while engine.actions:
+            action = engine.actions.popleft()
+            ...                          # then engine.succeeded(action) or engine.failed(action, error), now or later
+    sleep until engine.next_deadline() or the next change
+
+Any call may add to `actions`, not only `step`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from bayplan.api.errors import InputError
+from bayplan.api.meta import Object
+from bayplan.api.node import Node
+from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
+from bayplan.config.gates import FeatureGates
+from bayplan.config.schema import Configuration
+from bayplan.engine import explanation
+from bayplan.engine.actions import Action, Evict, WriteError
+from bayplan.engine.attempt import Attempt
+from bayplan.engine.changes import object_event
+from bayplan.engine.context import Context
+from bayplan.engine.errors import AttemptError
+from bayplan.engine.filtering import Filtering, Tally
+from bayplan.engine.pending import Observer, Place
+from bayplan.engine.pods import PodTracker
+from bayplan.engine.profile import Profile
+from bayplan.engine.quarantine import Quarantine
+from bayplan.engine.queue import SchedulingQueue
+from bayplan.engine.sampling import Sampler
+from bayplan.framework import Change, Plugin, PodInfo
+from bayplan.plugins.registry import BUILT_IN
+
+# The changes to a node that can decide for or against a pod nominated to it.
+_NOMINEES_HEAR = Change.ADD | Change.DELETE | Change.ALLOCATABLE | Change.LABELS | Change.TAINTS
+
+
+class Engine:
+    def __init__(
+        self,
+        config: Configuration,
+        gates: FeatureGates,
+        *,
+        plugins: Sequence[type[Plugin]] = (),
+        seed: int = 0,
+        observer: Observer | None = None,
+        flush_after: float | None = 300.0,
+        sample_like_upstream: bool = False,
+    ) -> None:
+        """`plugins` are offered beside the built-in ones. `flush_after=None` turns the periodic flush off."""
+        observer = observer or Observer()
+        self.queue = SchedulingQueue(config, gates, observer, flush_after)
+        self._context = context = Context(gates, seed, self.queue, observer)
+        self.cluster, self.actions = context.cluster, context.actions
+        self._quarantine = Quarantine(context)
+        classes = (*BUILT_IN, *plugins)
+        self.profiles = {
+            each.scheduler_name: Profile(each, config.percentage_of_nodes_to_score, classes, context)
+            for each in config.profiles
+        }
+        if len({profile.queue_sort.name for profile in self.profiles.values()}) > 1:
+            raise InputError("profiles: the queueSort plugin must be the same for all profiles, which share one queue")
+        enabled = [plugin for profile in self.profiles.values() for plugin in profile.plugins.values()]
+        self.cluster.shapes.distinguish_by(name for plugin in enabled for name in plugin.pod_annotations)
+        # The kinds to watch; `apply` passes over any other.
+        self.kinds: tuple[type[Object], ...] = (Node, *dict.fromkeys(k for each in enabled for k in each.kinds), Pod)
+        self._pods = PodTracker(context, self.profiles)
+        self._sampler = Sampler(self.cluster, context.random, like_upstream=sample_like_upstream)
+        self._latest: Attempt | None = None
+
+    # Objects
+
+    def apply(self, obj: Object) -> None:
+        """The object was added or updated."""
+        if isinstance(obj, Pod):
+            self._pods.apply(obj)
+        else:
+            self._set(type(obj), obj.key, obj)
+        self._context.settle()
+
+    def delete(self, obj: Object) -> None:
+        """The object is gone. Only its kind, key and (for a pod, if it has one) UID are read."""
+        if isinstance(obj, Pod):
+            self._pods.delete(obj)
+        else:
+            self._set(type(obj), obj.key, None)
+        self._context.settle()
+
+    def quarantine(self, pod_key: str, node: str | None) -> None:
+        """Say that a pod on this node cannot be read; or, with None, that this no longer holds."""
+        unreadable = self._quarantine.node_of_pod
+        if node:
+            unreadable[pod_key] = node
+            for profile in self.profiles.values():
+                profile.add_filter(self._quarantine)
+        elif unreadable.pop(pod_key, None):
+            for pending in [each for each in self.queue.pods.values() if self._quarantine in each.rejectors]:
+                self.queue.wake(pending, "AssignedPodUpdate")
+
+    def _set(self, kind: type[Object], key: str, new: Object | None) -> None:
+        if kind not in self.kinds:
+            return
+        context, cluster = self._context, self.cluster
+        info = cluster.node(key) if kind is Node else None
+        old = info.object if info else cluster.get(kind, key)
+        if old == new:
+            return
+        if kind is Node:
+            cluster.set_node(key, new if isinstance(new, Node) else None)
+        else:
+            cluster.set_object(kind, key, new)
+        if self.queue.is_listening:
+            event = object_event(kind, old, new)
+            self.queue.notify(event)
+            if kind is Node and event.change & _NOMINEES_HEAR:
+                context.wake_nominees(key, event)
+        context.tasks.changed((kind, key))
+
+    # Time
+
+    def advance(self, now: float) -> None:
+        """Set the clock, in seconds from any origin. It never goes back."""
+        tasks = self._context.tasks
+        tasks.now = max(now, tasks.now)
+        self.queue.advance(tasks.now)
+        while tasks.expire_one():
+            self._context.settle()
+
+    def next_deadline(self, *, retries: bool = True) -> float | None:
+        """When `advance` next has something to do. Without `retries`, the flush and error backoff are left out."""
+        deadlines = (self.queue.next_deadline(retries=retries), self._context.tasks.next_deadline())
+        return min((each for each in deadlines if each is not None), default=None)
+
+    # Deciding
+
+    @property
+    def can_step(self) -> bool:
+        latest = self._latest
+        is_deciding = latest and latest.task.awaiting and not latest.binding
+        return self.queue.has_ready_pod and not is_deciding
+
+    def step(self) -> bool:
+        """Make one attempt, as far as it can go without the driver. False if no pod is ready."""
+        pending = self.queue.pop() if self.can_step else None
+        if pending is None:
+            return False
+        if pending.pod.object.is_terminating:
+            self._pods.apply(pending.pod.object)
+            return True
+        attempt = self._latest = Attempt(self._context, self._sampler, pending)
+        self._pods.attempts[pending.pod.key] = attempt
+        self._context.tasks.run(attempt.task)
+        if pending.place is not Place.IN_FLIGHT:
+            self._pods.attempts.pop(pending.pod.key, None)
+        self._context.settle()
+        return True
+
+    def succeeded(self, action: Action, reply: Object | None = None) -> None:
+        """`reply` is the patched object, for a `Patch`."""
+        self._conclude(action, reply, None)
+
+    def failed(self, action: Action, error: WriteError) -> None:
+        """Only for a write that is known not to have happened."""
+        self._conclude(action, None, error)
+
+    def _conclude(self, action: Action, reply: Object | None, error: WriteError | None) -> None:
+        context = self._context
+        if type(action) is Evict:
+            if error:
+                context.victims.difference_update(victim.key for victim in action.victims)
+            pending = self.queue.pods.get(action.preemptor.key)
+            if pending and pending.pod.object.metadata.uid == action.preemptor.metadata.uid:
+                self.queue.evictions_ended(pending, failed=error is not None)
+        else:
+            context.tasks.answer(action, reply, error)
+        context.settle()
+
+    # Asking, with nothing changed
+
+    def profile_of(self, pod: Pod) -> Profile | None:
+        return self.profiles.get(pod.spec.scheduler_name or DEFAULT_SCHEDULER)
+
+    def explain(self, pod: Pod) -> explanation.Explanation:
+        """Judge a pod that is not placed, and that one of the profiles serves. It need not have been applied."""
+        with self._as_incoming(pod) as (profile, info):
+            return explanation.explain(self._context, profile, info)
+
+    def fits(self, pod: Pod) -> list[str]:
+        """The nodes that such a pod fits as they are, without preemption."""
+        with self._as_incoming(pod) as (profile, info):
+            filtering = Filtering(self.cluster, profile, info)
+            try:
+                filtering.pre_filter()
+                return [] if filtering.refusals else filtering.feasible().names
+            except AttemptError:
+                return []
+
+    def objections(self, pod: Pod, node: str) -> list[str]:
+        """Why such a pod does not fit this one node; empty if it does."""
+        with self._as_incoming(pod) as (profile, info):
+            filtering, tally = Filtering(self.cluster, profile, info), Tally()
+            try:
+                filtering.pre_filter()
+                if filtering.refusals:
+                    return [refusal.reason for _, refusal in filtering.refusals]
+                if not (nodes := self.cluster.nodes_named([node])):
+                    return ["node not found"]
+                filtering.sift(nodes, tally)
+            except AttemptError as error:
+                return [str(error)]
+            return list(tally.reasons)
+
+    @contextmanager
+    def _as_incoming(self, pod: Pod) -> Iterator[tuple[Profile, PodInfo]]:
+        profile = self.profiles[pod.spec.scheduler_name or DEFAULT_SCHEDULER]
+        shape = self.cluster.shapes.acquire(pod)
+        try:
+            yield profile, PodInfo(pod, shape, pod.key)
+        finally:
+            self.cluster.shapes.release(shape)

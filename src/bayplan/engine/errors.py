@@ -1,0 +1,19 @@
+"""How a plugin's exception becomes the failure of one attempt."""
+
+from __future__ import annotations
+
+from bayplan.api.errors import InputError
+from bayplan.framework import Plugin, PluginError, WriteError
+
+
+class AttemptError(Exception):
+    """The attempt ends as a `SchedulerError`, with this message. The plugin's own exception is the cause."""
+
+
+def plugin_failed(point: str, plugin: Plugin, error: Exception) -> AttemptError:
+    expected = isinstance(error, PluginError | WriteError | InputError)
+    text = str(error) if expected else f"{type(error).__name__}: {error}"
+    where = f'"{plugin.name}" filter plugin' if point == "Filter" else f'{point} plugin "{plugin.name}"'
+    failure = AttemptError(f"running {where}: {text}")
+    failure.__cause__ = None if expected else error
+    return failure

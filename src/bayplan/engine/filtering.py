@@ -1,0 +1,158 @@
+"""Pre-filter and filter for one attempt.
+
+`feasible` is the usual path: it reads kept answers and builds no reasons. `sift` asks every plugin afresh, in
+upstream's order, and can tally why nodes fail; it runs when a pod does not fit, and under suppositions.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayplan.cluster.nodes import Supposition
+from bayplan.engine.errors import plugin_failed
+from bayplan.engine.profile import Profile
+from bayplan.framework import (
+    SKIP,
+    Cluster,
+    Ints,
+    Mask,
+    Nodes,
+    OnlyNodes,
+    Plugin,
+    PluginError,
+    PodInfo,
+    Rejection,
+    Unschedulable,
+)
+
+
+class Tally:
+    """Why nodes were rejected: as upstream has it, only each node's first failing plugin is heard."""
+
+    def __init__(self, reasons: Counter[str] | None = None) -> None:
+        self.reasons: Counter[str] = Counter() if reasons is None else reasons
+        self.rejectors: dict[Plugin, None] = {}
+        self.resolvable_rows: list[Ints] = []
+
+    def add(self, plugin: Plugin, nodes: Nodes, rejections: Sequence[Rejection]) -> None:
+        rejected, unresolvable = nodes.everywhere(False), nodes.everywhere(False)
+        for rejection in rejections:
+            heard = rejection.nodes if rejection.also else rejection.nodes & ~rejected
+            if count := int(np.count_nonzero(heard)):
+                self.reasons[rejection.reason] += count
+                self.rejectors[plugin] = None
+                rejected |= heard
+                if rejection.unresolvable:
+                    unresolvable |= heard if rejection.unresolvable is True else heard & rejection.unresolvable()
+        self.resolvable_rows.append(nodes.where(rejected & ~unresolvable).rows)
+
+
+class Filtering:
+    def __init__(self, cluster: Cluster, profile: Profile, pod: PodInfo) -> None:
+        self.cluster, self.profile, self.pod = cluster, profile, pod
+        self.states: dict[Plugin, Any] = {}
+        self.refusals: list[tuple[Plugin, Unschedulable]] = []
+        # The plugins that named the only nodes worth trying, and those nodes.
+        self.narrowed_by: list[Plugin] = []
+        self.candidates = cluster.nodes
+
+    def pre_filter(self, *, exhaustive: bool = False) -> None:
+        """Run the pre-filters, up to the first that refuses the pod for good unless `exhaustive`."""
+        pod, states = self.pod, self.states
+        for plugin in self.profile.pre_filter:
+            try:
+                state = states[plugin] = plugin.pre_filter(pod)
+            except Exception as error:
+                raise plugin_failed("PreFilter", plugin, error) from error
+            if type(state) is OnlyNodes:
+                states[plugin] = state.state
+                named = self.cluster.nodes_named(state.names)
+                self.candidates = named.where(named.among(self.candidates.rows)) if self.narrowed_by else named
+                self.narrowed_by.append(plugin)
+            elif type(state) is Unschedulable:
+                states[plugin] = SKIP
+                self.refusals.append((plugin, state))
+                if state.unresolvable and not exhaustive:
+                    return
+
+    def feasible(self) -> Nodes:
+        nodes, cluster, profile = self.candidates, self.cluster, self.profile
+        if self.narrowed_by:
+            return self.sift(nodes)
+        fits = None
+        for group in profile.kept_filters:
+            key = self.pod.shape.parsed(group.cache_key)
+            kept = cluster.cached(key, group.depends, nodes, partial(self._passing, group.plugins))
+            fits = kept if fits is None else fits & kept
+        nodes = self._in_turn(profile.fresh_filters, nodes if fits is None else nodes.where(fits), None)
+        if cluster.nominated and nodes and (held := self.held_room()):
+            contested = nodes.among(held.rows)
+            passed = self._in_turn(profile.filters_reading_pods, nodes.where(contested).supposing(held), None)
+            nodes = nodes.where(~contested | nodes.among(passed.rows))
+        return nodes
+
+    def sift(self, nodes: Nodes, tally: Tally | None = None, plugins: Sequence[Plugin] | None = None) -> Nodes:
+        """Those that pass with the pods nominated to them added, and then again without."""
+        plugins = self.profile.filter if plugins is None else plugins
+        held, supposition = self.held_room(), nodes.supposition
+        if held is None or not nodes.among(held.rows).any():
+            return self._in_turn(plugins, nodes, tally)
+        nodes = self._in_turn(plugins, nodes.supposing(held + supposition if supposition else held), tally)
+        nodes = nodes.supposing(supposition)
+        contested = nodes.among(held.rows)
+        passed = self._in_turn([each for each in plugins if each.reads_other_pods], nodes.where(contested), tally)
+        return nodes.where(~contested | nodes.among(passed.rows))
+
+    def held_room(self) -> Supposition | None:
+        """The other nominated pods of equal or higher priority, as if they had arrived."""
+        cluster = self.cluster
+        if not cluster.nominated:
+            return None
+        slots = cluster.pod_table.nominated_from(self.pod.priority)
+        if own := cluster.nominated.get(self.pod.key):
+            slots = slots[slots != own.slot]
+        return cluster.suppose(slots, +1) if len(slots) else None
+
+    def rejections(self, plugin: Plugin, nodes: Nodes) -> Sequence[Rejection]:
+        state = self.states.get(plugin)
+        if state is SKIP:
+            return ()
+        try:
+            if state is None and plugin in self.profile.without_pre_filter:
+                raise PluginError(f'reading "PreFilter{plugin.name}" from cycleState: not found; enable its preFilter')
+            answer = plugin.filter(self.pod, nodes, state)
+        except Exception as error:
+            raise plugin_failed("Filter", plugin, error) from error
+        if isinstance(answer, np.ndarray):
+            return [Rejection(~answer, f"node(s) didn't satisfy plugin(s) [{plugin.name}]")]
+        return answer
+
+    def _passing(self, plugins: Sequence[Plugin], nodes: Nodes) -> Mask:
+        rejected = any_rejects([each for plugin in plugins for each in self.rejections(plugin, nodes)])
+        return nodes.everywhere(True) if rejected is None else ~rejected
+
+    def _in_turn(self, plugins: Sequence[Plugin], nodes: Nodes, tally: Tally | None) -> Nodes:
+        """Each plugin sees only the nodes that those before it passed."""
+        states = self.states
+        for plugin in plugins:
+            if states.get(plugin) is SKIP or not nodes:
+                continue
+            rejections = self.rejections(plugin, nodes)
+            rejected = any_rejects(rejections)
+            if rejected is not None and np.count_nonzero(rejected):
+                if tally is not None:
+                    tally.add(plugin, nodes, rejections)
+                nodes = nodes.where(~rejected)
+        return nodes
+
+
+def any_rejects(rejections: Sequence[Rejection]) -> Mask | None:
+    rejected = None
+    for rejection in rejections:
+        rejected = rejection.nodes if rejected is None else rejected | rejection.nodes
+    return rejected

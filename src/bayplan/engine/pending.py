@@ -1,0 +1,85 @@
+"""A pod from when it is first seen until the watch shows it bound.
+
+gated ─► active ─► in flight ─► assumed ─► (bound: the cluster alone knows it)
+           ▲          │            │
+           │          ▼            │ reserve, permit, pre-bind or bind failed
+        backoff ◄─ unschedulable ◄─┘   (an error goes straight to backoff)
+"""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Any
+
+from bayplan.engine.profile import Profile
+from bayplan.framework import Event, Plugin, PodInfo
+
+
+class Place(StrEnum):
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    UNSCHEDULABLE = "unschedulable"
+    GATED = "gated"
+    IN_FLIGHT = "in flight"
+    GONE = "gone"
+
+
+class PendingPod:
+    __slots__ = (
+        "attempts",
+        "errors",
+        "evicting",
+        "first_attempt_at",
+        "message",
+        "place",
+        "pod",
+        "profile",
+        "queued_at",
+        "rejections",
+        "rejectors",
+        "retry_wanted",
+        "turn",
+        "unconfirmed_nominations",
+    )
+
+    def __init__(self, pod: PodInfo, profile: Profile) -> None:
+        self.pod, self.profile = pod, profile
+        self.place = Place.IN_FLIGHT
+        # When it was first seen or last failed; `turn` orders pods for which that is the same instant.
+        self.queued_at, self.turn = 0.0, 0
+        self.first_attempt_at = 0.0
+        self.attempts = self.rejections = 0
+        # In a row.
+        self.errors = 0
+        # The plugins that rejected or gated it, and what was said.
+        self.rejectors: tuple[Plugin, ...] = ()
+        self.message = ""
+        # While its victims are being evicted, or it is in flight, a wake-up is noted here instead of acted on.
+        self.evicting = self.retry_wanted = False
+        # Values of `status.nominatedNodeName` that were sent and that the watch has yet to show, oldest first.
+        self.unconfirmed_nominations: tuple[str, ...] = ()
+
+
+class Observer:
+    """Hears what happens to pending pods, for metrics and stories. It must change nothing."""
+
+    def queued(self, pending: PendingPod, cause: str) -> None:
+        """The pod has entered `pending.place`. The cause is named as in `scheduler_queue_incoming_pods_total`."""
+
+    def woken(self, pending: PendingPod, plugin: Plugin, event: Event[Any]) -> None:
+        """The plugin's hint found that the event may help."""
+
+    def attempting(self, pending: PendingPod) -> None:
+        """An attempt begins."""
+
+    def assumed(self, pending: PendingPod, node: str) -> None:
+        """The attempt has chosen a node."""
+
+    def bound(self, pending: PendingPod, node: str) -> None:
+        """The attempt has ended in a binding."""
+
+    def failed(self, pending: PendingPod, error: Exception | None) -> None:
+        """The attempt has ended with `pending.message`: in an error, or else rejected by `pending.rejectors`."""
+
+    def plugin_raised(self, plugin: Plugin, error: Exception) -> None:
+        """A hint, `unreserve` or `post_bind` raised. No attempt fails for that."""

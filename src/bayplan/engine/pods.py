@@ -1,0 +1,126 @@
+"""Follows the watch on pods: each is pending, placed, nominated for another scheduler, or none of our concern."""
+
+from __future__ import annotations
+
+from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
+from bayplan.engine.actions import SkipDeleting
+from bayplan.engine.attempt import Attempt
+from bayplan.engine.changes import pod_event
+from bayplan.engine.context import Context
+from bayplan.engine.pending import PendingPod
+from bayplan.engine.profile import Profile
+from bayplan.framework import PodInfo
+
+
+class PodTracker:
+    def __init__(self, context: Context, profiles: dict[str, Profile]) -> None:
+        self._context, self._profiles = context, profiles
+        self._cluster, self._queue = context.cluster, context.queue
+        # The attempts that are paused or whose pod is assumed, by the pod's key.
+        self.attempts: dict[str, Attempt] = {}
+
+    def apply(self, pod: Pod) -> None:
+        key = pod.key
+        known = self._known(key)
+        if known and known.object.metadata.uid != pod.metadata.uid:
+            self.remove(key)
+        elif known and _is_older(pod, known.object):
+            return
+        if pod.is_finished:
+            self.remove(key)
+        elif pod.spec.node_name:
+            self._apply_bound(pod, key)
+        elif pod.is_terminating:
+            self._apply_deleting(pod, key)
+        else:
+            self._apply_pending(pod, key)
+
+    def delete(self, pod: Pod) -> None:
+        known = self._known(pod.key)
+        if known and pod.metadata.uid in ("", known.object.metadata.uid):
+            self.remove(pod.key)
+
+    def remove(self, key: str) -> None:
+        self._drop_pending(key)
+        self._context.victims.discard(key)
+        if old := self._cluster.placed.get(key) or self._cluster.nominated.get(key):
+            self._context.move_pod(old, None)
+
+    def _known(self, key: str) -> PodInfo | None:
+        pending = self._queue.pods.get(key)
+        return pending.pod if pending else self._cluster.placed.get(key) or self._cluster.nominated.get(key)
+
+    def _apply_bound(self, pod: Pod, key: str) -> None:
+        cluster, node = self._cluster, pod.spec.node_name
+        shape = cluster.shapes.acquire(pod)
+        self._drop_pending(key, bound_to=node)
+        old = cluster.placed.get(key)
+        if old and old.shape is shape and old.node_name == node:
+            before = old.object
+            cluster.refresh_pod(old, pod)
+            if self._queue.is_listening and before.spec.node_name:
+                self._queue.notify(pod_event(PodInfo(before, shape, key, node), old))
+        else:
+            self._context.move_pod(old or cluster.nominated.get(key), PodInfo(pod, shape, key, node))
+        cluster.shapes.release(shape)
+
+    def _apply_deleting(self, pod: Pod, key: str) -> None:
+        """The room of a binding that is under way stays held: the pod may yet turn out to be bound."""
+        attempt = self.attempts.get(key)
+        if attempt and attempt.binding and attempt.binding.is_sent:
+            self._queue.pods[key].pod.object = pod
+            return
+        if key in self._queue.pods:
+            self._context.actions.append(SkipDeleting(pod))
+        self.remove(key)
+
+    def _apply_pending(self, pod: Pod, key: str) -> None:
+        context, pending = self._context, self._queue.pods.get(key)
+        profile = self._profiles.get(pod.spec.scheduler_name or DEFAULT_SCHEDULER)
+        if (pending.profile is not profile) if pending else (key in self._cluster.placed):
+            self.remove(key)
+            pending = None
+        nominated = pod.status.nominated_node_name
+        if profile is None and not nominated and key not in self._cluster.nominated:
+            return
+        info = PodInfo(pod, self._cluster.shapes.acquire(pod), key)
+        if pending:
+            self._update_pending(pending, info)
+        else:
+            context.nominate(info, nominated)
+            if profile:
+                self._queue.add(PendingPod(info, profile))
+            else:
+                self._cluster.shapes.release(info.shape)
+
+    def _update_pending(self, pending: PendingPod, new: PodInfo) -> None:
+        context, old = self._context, pending.pod
+        node, seen = context.nominated_node(old), new.object.status.nominated_node_name
+        by_another = False
+        if seen != old.object.status.nominated_node_name:
+            sent = pending.unconfirmed_nominations
+            # The echo of our own write may lag behind what we have decided since.
+            by_another = seen not in sent and seen != node
+            pending.unconfirmed_nominations = sent[sent.index(seen) + 1 :] if seen in sent else ()
+        self._queue.update(pending, new)
+        if new.key not in self._cluster.placed:
+            context.nominate(new, seen if by_another else node)
+            if by_another:
+                self._queue.wake(pending, "UnschedulablePodUpdate")
+        self._cluster.shapes.release(old.shape)
+
+    def _drop_pending(self, key: str, bound_to: str = "") -> None:
+        pending = self._queue.pods.get(key)
+        if pending is None:
+            return
+        self._queue.remove(pending)
+        attempt = self.attempts.pop(key, None)
+        if attempt and not (attempt.binding and attempt.binding.is_sent and attempt.binding.node == bound_to):
+            self._context.tasks.cancel(attempt.task)
+        self._cluster.shapes.release(pending.pod.shape)
+
+
+def _is_older(pod: Pod, known: Pod) -> bool:
+    """Whether this is a stale copy, which must not undo a binding."""
+    new, old = pod.metadata.resource_version, known.metadata.resource_version
+    return new.isdecimal() and old.isdecimal() and (len(new), new) < (len(old), old)

@@ -1,0 +1,260 @@
+"""The scheduling queue, shared by all profiles: which pending pod is tried next, and when the others will be."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from itertools import count
+from typing import Any
+
+from bayplan.config.gates import FeatureGates
+from bayplan.config.schema import Configuration
+from bayplan.engine.changes import event_label, pod_event
+from bayplan.engine.errors import plugin_failed
+from bayplan.engine.heap import Heap
+from bayplan.engine.pending import Observer, PendingPod, Place
+from bayplan.engine.waiting import WaitingPods
+from bayplan.framework import Event, OwnPod, Plugin, PodInfo
+
+_FLUSH_EVERY = 30
+
+
+class SchedulingQueue:
+    def __init__(
+        self, config: Configuration, gates: FeatureGates, observer: Observer, flush_after: float | None
+    ) -> None:
+        self.now = 0.0
+        # Every pending pod by key, those in flight and assumed too.
+        self.pods: dict[str, PendingPod] = {}
+        self._config, self._observer, self._flush_after = config, observer, flush_after
+        self._pops_from_backoff = gates["SchedulerPopFromBackoffQ"]
+        self._turns = count()
+        self._active: Heap[PendingPod] = Heap()
+        # Keyed by the time of release. A rejected pod may leave early when nothing is active; one that erred may not.
+        self._backoff: Heap[PendingPod] = Heap()
+        self._error_backoff: Heap[PendingPod] = Heap()
+        # Oldest first.
+        self._unschedulable: dict[PendingPod, None] = {}
+        self._gated: dict[PendingPod, None] = {}
+        self._waiting = WaitingPods(observer, use_hints=gates["SchedulerQueueingHints"])
+        # The events that paused attempts have missed so far.
+        self._missed: dict[PendingPod, list[Event[Any]]] = {}
+
+    # Looking
+
+    @property
+    def is_listening(self) -> bool:
+        """Whether any pod could care about an event."""
+        return bool(self._waiting or self._missed)
+
+    @property
+    def has_ready_pod(self) -> bool:
+        return bool(self._active or (self._pops_from_backoff and self._backoff))
+
+    def sizes(self) -> dict[Place, int]:
+        return {
+            Place.ACTIVE: len(self._active),
+            Place.BACKOFF: len(self._backoff) + len(self._error_backoff),
+            Place.UNSCHEDULABLE: len(self._unschedulable),
+            Place.GATED: len(self._gated),
+        }
+
+    def rejector_counts(self) -> Counter[tuple[str, str]]:
+        """Waiting pods by (plugin, profile)."""
+        waiting = (*self._unschedulable, *self._gated)
+        return Counter((plugin.name, pending.profile.name) for pending in waiting for plugin in pending.rejectors)
+
+    def next_deadline(self, *, retries: bool) -> float | None:
+        deadlines = [self._backoff.first_key()]
+        if retries:
+            deadlines += self._error_backoff.first_key(), self._next_flush()
+        return min((each for each in deadlines if each is not None), default=None)
+
+    # Time
+
+    def advance(self, now: float) -> None:
+        self.now = now
+        while (flush := self._next_flush()) is not None and flush <= now:
+            oldest = next(iter(self._unschedulable))
+            oldest.evicting = False
+            self.wake(oldest, "UnschedulableTimeout")
+        for heap in (self._backoff, self._error_backoff):
+            while heap and heap.first_key() <= now:
+                self._enter_active(heap.pop(), "BackoffComplete")
+
+    def _next_flush(self) -> float | None:
+        if self._flush_after is None or not self._unschedulable:
+            return None
+        overdue_at = next(iter(self._unschedulable)).queued_at + self._flush_after
+        return (overdue_at // _FLUSH_EVERY + 1) * _FLUSH_EVERY
+
+    # One pod's moves
+
+    def add(self, pending: PendingPod) -> None:
+        self.pods[pending.pod.key] = pending
+        pending.queued_at, pending.turn = self.now, next(self._turns)
+        if self._passes_pre_enqueue(pending, "UnschedulablePodAdd"):
+            self._enter_active(pending, "UnschedulablePodAdd")
+
+    def remove(self, pending: PendingPod) -> None:
+        self._leave(pending)
+        del self.pods[pending.pod.key]
+        pending.place = Place.GONE
+
+    def update(self, pending: PendingPod, pod: PodInfo) -> None:
+        """Take a newer copy of the pod."""
+        old, waits = pending.pod, pending.place in (Place.UNSCHEDULABLE, Place.GATED)
+        if old.shape is pod.shape and old.annotations == pod.annotations:
+            pending.pod = pod
+            return
+        if waits:
+            self._waiting.remove(pending)
+        pending.pod = pod
+        event = pod_event(old, pod, OwnPod)
+        if waits:
+            self._waiting.add(pending)
+            if (old.priority, old.spec.preemption_policy) != (pod.priority, pod.spec.preemption_policy):
+                self.wake(pending, event_label(event))
+            elif plugin := next(self._waiting.helpers(pending, event), None):
+                self._wake_for(pending, plugin, event)
+        elif pending.place is Place.ACTIVE:
+            self._active.push(pending, self._sort_key(pending))
+        elif pending in self._missed:
+            self._missed[pending].append(event)
+
+    def pop(self) -> PendingPod | None:
+        if not self.has_ready_pod:
+            return None
+        pending = (self._active or self._backoff).pop()
+        pending.place, pending.retry_wanted = Place.IN_FLIGHT, False
+        if not pending.attempts:
+            pending.first_attempt_at = self.now
+        pending.attempts += 1
+        return pending
+
+    def record_events(self, pending: PendingPod) -> None:
+        """The attempt is about to pause; if it then fails, what happened meanwhile must not be lost."""
+        self._missed.setdefault(pending, [])
+
+    def stop_recording(self, pending: PendingPod) -> None:
+        self._missed.pop(pending, None)
+
+    def requeue(self, pending: PendingPod, rejectors: tuple[Plugin, ...]) -> None:
+        """After a failed attempt. Without rejectors it was an error, and is retried in time."""
+        missed = self._missed.pop(pending, [])
+        pending.queued_at, pending.turn, pending.rejectors = self.now, next(self._turns), rejectors
+        if not rejectors:
+            pending.errors += 1
+            self._retry(pending, "ScheduleAttemptFailure")
+            return
+        pending.errors, pending.rejections = 0, pending.rejections + 1
+        pending.place, self._unschedulable[pending] = Place.UNSCHEDULABLE, None
+        self._waiting.add(pending)
+        self._observer.queued(pending, "ScheduleAttemptFailure")
+        if pending.retry_wanted:
+            self.wake(pending, "ForceActivate")
+            return
+        for event in missed:
+            if plugin := next(self._waiting.helpers(pending, event), None):
+                self._wake_for(pending, plugin, event)
+                return
+
+    def evictions_ended(self, pending: PendingPod, *, failed: bool) -> None:
+        pending.evicting = False
+        if pending.place is Place.UNSCHEDULABLE and (failed or pending.retry_wanted):
+            # As an error, so that a deletion that is always refused is not tried in a tight loop.
+            pending.errors = pending.rejections if failed else 0
+            self.wake(pending, "ForceActivate" if failed else "AssignedPodDelete")
+
+    def wake(self, pending: PendingPod, cause: str) -> None:
+        """Retry a waiting pod, after what is left of its backoff."""
+        if pending.evicting or pending.place is Place.IN_FLIGHT:
+            pending.retry_wanted = True
+        elif pending.place in (Place.UNSCHEDULABLE, Place.GATED):
+            self._leave(pending)
+            self._retry(pending, cause)
+
+    def activate(self, pending: PendingPod) -> None:
+        self.wake(pending, "ForceActivate")
+        if pending.place is Place.BACKOFF:
+            self._leave(pending)
+            self._enter_active(pending, "ForceActivate")
+
+    # Events
+
+    def notify(self, event: Event[Any]) -> None:
+        about = event.subject.key if type(event.subject) is PodInfo else None
+        for pending, missed in self._missed.items():
+            if pending.pod.key != about:
+                missed.append(event)
+        for pending, plugin in self._waiting.helped_by(event).items():
+            if pending.pod.key != about:
+                self._wake_for(pending, plugin, event)
+
+    def wake_nominee(self, pending: PendingPod, event: Event[Any]) -> None:
+        """The node that the pod is nominated to has changed."""
+        if pending.place is Place.UNSCHEDULABLE:
+            self._wake_for(pending, pending.rejectors[0], event)
+        elif pending in self._missed:
+            pending.retry_wanted = True
+
+    def _wake_for(self, pending: PendingPod, plugin: Plugin, event: Event[Any]) -> None:
+        self._observer.woken(pending, plugin, event)
+        self.wake(pending, event_label(event))
+
+    # Places
+
+    def _retry(self, pending: PendingPod, cause: str) -> None:
+        if not self._passes_pre_enqueue(pending, cause):
+            return
+        release = self._release_time(pending)
+        if release <= self.now:
+            self._enter_active(pending, cause)
+            return
+        pending.place = Place.BACKOFF
+        (self._error_backoff if pending.errors else self._backoff).push(pending, (release, *self._sort_key(pending)))
+        self._observer.queued(pending, cause)
+
+    def _release_time(self, pending: PendingPod) -> float:
+        """A pod backs off through the whole second in which its backoff expires."""
+        failures = pending.errors or pending.rejections
+        if not failures:
+            return -math.inf
+        backoff = min(
+            self._config.pod_initial_backoff_seconds << min(failures - 1, 63), self._config.pod_max_backoff_seconds
+        )
+        return math.floor(pending.queued_at + backoff) + 1
+
+    def _passes_pre_enqueue(self, pending: PendingPod, cause: str) -> bool:
+        for plugin in pending.profile.pre_enqueue:
+            try:
+                reason = plugin.pre_enqueue(pending.pod)
+            except Exception as error:
+                self._observer.plugin_raised(plugin, error)
+                reason = str(plugin_failed("PreEnqueue", plugin, error))
+            if reason is not None:
+                pending.place, pending.rejectors, pending.message = Place.GATED, (plugin,), reason
+                self._gated[pending] = None
+                self._waiting.add(pending)
+                self._observer.queued(pending, cause)
+                return False
+        return True
+
+    def _enter_active(self, pending: PendingPod, cause: str) -> None:
+        pending.place = Place.ACTIVE
+        self._active.push(pending, self._sort_key(pending))
+        self._observer.queued(pending, cause)
+
+    def _sort_key(self, pending: PendingPod) -> tuple[Any, ...]:
+        return *pending.profile.queue_sort.queue_sort(pending.pod, pending.queued_at), pending.turn
+
+    def _leave(self, pending: PendingPod) -> None:
+        match pending.place:
+            case Place.IN_FLIGHT:
+                self._missed.pop(pending, None)
+            case Place.UNSCHEDULABLE | Place.GATED:
+                self._waiting.remove(pending)
+                del (self._gated if pending.place is Place.GATED else self._unschedulable)[pending]
+            case _:
+                for heap in (self._active, self._backoff, self._error_backoff):
+                    heap.discard(pending)

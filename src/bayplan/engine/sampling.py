@@ -1,0 +1,54 @@
+"""`percentageOfNodesToScore`: which of the feasible nodes upstream would have found before it stopped looking."""
+
+from __future__ import annotations
+
+from itertools import chain, zip_longest
+from random import Random
+
+import numpy as np
+
+from bayplan.api.meta import BETA_REGION_LABEL, BETA_ZONE_LABEL, REGION_LABEL, ZONE_LABEL
+from bayplan.engine.profile import Profile
+from bayplan.framework import Cluster, Ints, Nodes
+
+_FEWEST_NODES = 100
+
+
+class Sampler:
+    """Scoring every node is cheap here, so 0 means all, unless `like_upstream` asks for its adaptive share."""
+
+    def __init__(self, cluster: Cluster, random: Random, *, like_upstream: bool) -> None:
+        self._cluster = cluster
+        self._like_upstream = like_upstream
+        self._start = random.randrange(2**31) if like_upstream else 0
+
+    def sample(self, profile: Profile, candidates: Nodes, feasible: Nodes) -> Nodes:
+        wanted = self._wanted(profile, len(candidates))
+        if len(feasible) <= wanted:
+            self._start += len(candidates)
+            return feasible
+        cluster = self._cluster
+        order = cluster.nodes_at(cluster.until_a_node_changes(self, self._zone_order))
+        self._start %= len(order)
+        order = cluster.nodes_at(np.roll(order.where(order.among(candidates.rows)).rows, -self._start))
+        found = np.flatnonzero(order.among(feasible.rows))
+        # Upstream stops on meeting one feasible node too many.
+        self._start += found.item(wanted)
+        return order.at(found[:wanted])
+
+    def _wanted(self, profile: Profile, count: int) -> int:
+        if not profile.score:
+            return 1
+        percentage = profile.percentage_of_nodes_to_score
+        if not percentage:
+            percentage = max(5, 50 - count // 125) if self._like_upstream else 100
+        return max(_FEWEST_NODES, count * percentage // 100)
+
+    def _zone_order(self) -> Ints:
+        """Round robin over the zones; zones and nodes in their order of arrival."""
+        zones: dict[tuple[str, str], list[int]] = {}
+        for node in sorted(self._cluster.nodes, key=lambda node: node.arrival):
+            region = node.labels.get(BETA_REGION_LABEL, node.labels.get(REGION_LABEL, ""))
+            zone = node.labels.get(BETA_ZONE_LABEL, node.labels.get(ZONE_LABEL, ""))
+            zones.setdefault((region, zone), []).append(node.row)
+        return np.array([row for row in chain(*zip_longest(*zones.values())) if row is not None], np.int64)

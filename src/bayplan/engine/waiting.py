@@ -1,0 +1,83 @@
+"""The pods that wait for an event, filed so that an event costs one hint for each shape, not for each pod."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from bayplan.engine.pending import Observer, PendingPod
+from bayplan.framework import Event, Hint, OwnPod, Plugin, PodInfo, Shape
+
+
+class WaitingPods:
+    def __init__(self, observer: Observer, *, use_hints: bool) -> None:
+        self._observer = observer
+        self._use_hints = use_hints
+        self._by_rejector: dict[Plugin, dict[Shape, dict[PendingPod, None]]] = {}
+        self._hints: dict[Plugin, dict[object, list[Hint]] | None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_rejector)
+
+    def add(self, pending: PendingPod) -> None:
+        for plugin in pending.rejectors:
+            self._by_rejector.setdefault(plugin, {}).setdefault(pending.pod.shape, {})[pending] = None
+
+    def remove(self, pending: PendingPod) -> None:
+        shape = pending.pod.shape
+        for plugin in pending.rejectors:
+            shapes = self._by_rejector[plugin]
+            del shapes[shape][pending]
+            if not shapes[shape]:
+                del shapes[shape]
+            if not shapes:
+                del self._by_rejector[plugin]
+
+    def helped_by(self, event: Event[Any]) -> dict[PendingPod, Plugin]:
+        """The pods to wake, each with the first rejector that says so."""
+        helped: dict[PendingPod, Plugin] = {}
+        for plugin, shapes in self._by_rejector.items():
+            hints = self._listening(plugin, event)
+            if hints == []:
+                continue
+            for pods in shapes.values():
+                if self._helps(plugin, hints, next(iter(pods)).pod, event):
+                    helped |= {pending: plugin for pending in pods if pending not in helped}
+        return helped
+
+    def helpers(self, pending: PendingPod, event: Event[Any]) -> Iterator[Plugin]:
+        """One pod's rejectors that want it retried."""
+        for plugin in pending.rejectors:
+            if self._helps(plugin, self._listening(plugin, event), pending.pod, event):
+                yield plugin
+
+    def _listening(self, plugin: Plugin, event: Event[Any]) -> list[Hint] | None:
+        """The plugin's hints for this event; None if it is to wake its pods without asking."""
+        if plugin not in self._hints:
+            self._hints[plugin] = _by_kind(plugin)
+        by_kind = self._hints[plugin]
+        if by_kind is None or (event.kind is OwnPod and not self._use_hints):
+            return None
+        hints = [hint for hint in by_kind.get(event.kind, ()) if hint.changes & event.change]
+        return hints if self._use_hints or not hints else None
+
+    def _helps(self, plugin: Plugin, hints: list[Hint] | None, pod: PodInfo, event: Event[Any]) -> bool:
+        other = event.old
+        # Room held for a lower priority was never in this pod's way.
+        if type(other) is PodInfo and other.nominated and other.priority < pod.priority:
+            return False
+        try:
+            return hints is None or any(hint.helps is None or hint.helps(pod, event) for hint in hints)
+        except Exception as error:
+            self._observer.plugin_raised(plugin, error)
+            return True
+
+
+def _by_kind(plugin: Plugin) -> dict[object, list[Hint]] | None:
+    hints = plugin.hints()
+    if hints is None:
+        return None
+    by_kind: dict[object, list[Hint]] = {}
+    for hint in hints:
+        by_kind.setdefault(hint.kind, []).append(hint)
+    return by_kind

@@ -1,0 +1,78 @@
+"""What the engine offers to a plugin."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from random import Random
+from typing import Protocol
+
+from bayplan.cluster.nodes import Nodes
+from bayplan.cluster.shapes import PodInfo
+from bayplan.cluster.state import Cluster
+from bayplan.config.gates import FeatureGates
+from bayplan.framework.events import Event
+
+
+class Handle(Protocol):
+    """Calls that change something take effect once the plugin's own method has returned."""
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    @property
+    def gates(self) -> FeatureGates: ...
+
+    @property
+    def random(self) -> Random:
+        """The seeded source of every random choice."""
+
+    @property
+    def now(self) -> float:
+        """Seconds on the driver's clock, real or virtual."""
+
+    def waiting_pods(self) -> Collection[PodInfo]:
+        """The pods that `permit` is holding."""
+
+    def allow(self, pod: PodInfo, plugin: str) -> None:
+        """End the named plugin's `Wait` on the pod."""
+
+    def reject(self, pod: PodInfo, plugin: str, reason: str) -> None:
+        """Give a waiting pod's room back, and requeue it as rejected by the named plugin."""
+
+    def activate(self, pod: PodInfo) -> None:
+        """Try a pending pod again, without backoff."""
+
+    def announce(self, event: Event[object]) -> None:
+        """Offer hints a change that no watch will show, such as an assumed volume being given back."""
+
+    def is_being_preempted(self, pod: PodInfo) -> bool:
+        """Whether the pod is a victim on its way out, even if the watch has yet to show it."""
+
+
+class Failure(Protocol):
+    """An attempt in which no node fitted, as `post_filter` sees it."""
+
+    @property
+    def resolvable(self) -> Nodes:
+        """The nodes on which removing pods might help."""
+
+    @property
+    def refused_outright(self) -> bool:
+        """Whether a `pre_filter` refused the pod for good, so that no node was tried."""
+
+    def state(self, plugin: str) -> object:
+        """What the named plugin's `pre_filter` gave; None if it did not run."""
+
+    def fitting(self, nodes: Nodes, reasons: Counter[str] | None = None) -> Nodes:
+        """Filter the nodes again, under their supposition, adding to `reasons` why the others fail."""
+
+    def still_fitting(self, nodes: Nodes) -> Nodes:
+        """As `fitting`, but quicker, for nodes that have already fitted under another supposition."""
+
+
+def unavailable_message(node_count: int, reasons: Counter[str] | str) -> str:
+    """kube-scheduler's sentence, from one reason for all nodes or from a count for each."""
+    if not isinstance(reasons, str):
+        reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items() if count))
+    return f"0/{node_count} nodes are available: {reasons}."

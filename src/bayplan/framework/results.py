@@ -1,0 +1,79 @@
+"""What a plugin's methods may answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Final
+
+from bayplan.cluster.arrays import Ints, Mask
+from bayplan.cluster.shapes import PodInfo
+from bayplan.framework.requests import Patch
+
+MAX_SCORE: Final = 100
+
+
+class Skip(Enum):
+    SKIP = "skip"
+
+
+# From `pre_filter` or `pre_score`: this plugin has nothing to say of this pod. From `bind`: try the next binder.
+SKIP: Final = Skip.SKIP
+
+
+@dataclass(frozen=True, slots=True)
+class Unschedulable:
+    """The pod is refused, whatever the node. `unresolvable` means that preemption cannot help."""
+
+    reason: str
+    detail: str = ""
+    unresolvable: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class OnlyNodes:
+    """From `pre_filter`: no other node need be tried."""
+
+    names: Collection[str]
+    state: Any = None
+
+
+@dataclass(slots=True)
+class Rejection:
+    """Some nodes refused for one reason. Its functions run only if the pod fails or somebody asks why."""
+
+    nodes: Mask
+    reason: str
+    # Whether removing pods cannot help: for all the nodes, or a function that says for which.
+    unresolvable: bool | Callable[[], Mask] = False
+    # The numbers behind the reason for the node at one position, and for several nodes together.
+    detail: Callable[[int], str] | None = None
+    summary: Callable[[Ints], str] | None = None
+    # A node reports only the first of a plugin's rejections, and besides those that are marked `also`.
+    also: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """From `permit`: hold the pod on its node until `Handle.allow` or `Handle.reject`, for at most this long."""
+
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    """From `post_filter`: what was done, or why nothing could be."""
+
+    # Appended to the failure message.
+    reason: str = ""
+    # The node to hold room on. Empty clears the pod's nomination; None leaves it.
+    nominate: str | None = None
+    victims: tuple[PodInfo, ...] = ()
+    writes: tuple[Patch, ...] = ()
+    # No later post-filter plugin runs.
+    final: bool = False
+
+
+class PluginError(Exception):
+    """Raise it to fail the attempt with this message alone; any other exception is named by its type too."""

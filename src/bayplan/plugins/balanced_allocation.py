@@ -1,0 +1,69 @@
+"""NodeResourcesBalancedAllocation: favour nodes whose resources would be used in equal shares."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+
+from bayplan.api.resources import NATIVE_RESOURCES, PODS
+from bayplan.config.plugin_args import NodeResourcesBalancedAllocationArgs
+from bayplan.framework import MAX_SCORE, SKIP, Depends, Floats, Ints, Nodes, Plugin, PodInfo, Shape, Skip
+
+Requests: TypeAlias = tuple[tuple[str, int], ...]
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    name = "NodeResourcesBalancedAllocation"
+    depends_on = Depends.NODE_AND_ITS_PODS
+    optional_points = ("preScore",)
+    args: NodeResourcesBalancedAllocationArgs
+
+    def cache_key(self, shape: Shape) -> Requests:
+        return shape.parsed(self._requests)
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes, state: None) -> Skip | None:
+        return None if pod.shape.parsed(self._requests_any) else SKIP
+
+    def score(self, pod: PodInfo, nodes: Nodes, state: None) -> Ints | int:
+        if not pod.shape.parsed(self._requests_any):
+            return 0
+        requests = pod.shape.parsed(self._requests)
+        after = _balance(nodes, requests)
+        if self.handle.gates.version < (1, 36):
+            return after
+        before = _balance(nodes, tuple((name, 0) for name, _ in requests))
+        return 50 + (50 + after - before) // 2
+
+    def _requests(self, shape: Shape) -> Requests:
+        """Each configured resource but the scalars that the pod does not request."""
+        names = (each.name for each in self.args.resources if each.name != PODS)
+        requests = ((name, shape.placed_requests.get(name, 0)) for name in names)
+        return tuple((name, amount) for name, amount in requests if amount or name in NATIVE_RESOURCES)
+
+    def _requests_any(self, shape: Shape) -> bool:
+        return any(amount for _, amount in shape.parsed(self._requests))
+
+
+def _balance(nodes: Nodes, requests: Requests) -> Ints:
+    if len(requests) == 2 and nodes.all_offer(requests[0][0]) and nodes.all_offer(requests[1][0]):
+        first, second = (np.minimum((nodes.requested(name) + n) / nodes.allocatable(name), 1.0) for name, n in requests)
+        deviation = np.abs(first - second) * 0.5
+    else:
+        deviation = _deviation(nodes, requests)
+    scores: Ints = ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
+    return scores
+
+
+def _deviation(nodes: Nodes, requests: Requests) -> Floats:
+    """Of the used shares of the resources that each node has: half the gap of two, the standard deviation of more."""
+    allocatable = np.array([nodes.allocatable(name) for name, _ in requests])
+    requested = np.array([nodes.requested(name) + amount for name, amount in requests])
+    offered = allocatable > 0
+    count = offered.sum(axis=0)
+    shares = np.minimum(requested / np.maximum(allocatable, 1), 1.0) * offered
+    divisor = np.maximum(count, 1)
+    # Python's sum adds row after row, in upstream's order; NumPy's may pair them up.
+    gaps = (shares - sum(shares) / divisor) * offered
+    half_gap = (shares.max(axis=0) - np.where(offered, shares, 1.0).min(axis=0)) * 0.5
+    return np.select([count == 2, count > 2], [half_gap, np.sqrt(sum(gaps * gaps) / divisor)], 0.0)

@@ -1,0 +1,74 @@
+"""Choosing victims on many nodes at once, and then the node."""
+
+from __future__ import annotations
+
+from collections import Counter
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from bayplan.framework import Cluster, Failure, Ints, Mask, Nodes
+from bayplan.plugins.default_preemption.budgets import Budgets, turns
+
+
+class Victims(NamedTuple):
+    """Pods by slot; each node's stand together, the most important first."""
+
+    slots: Ints
+    violating: Mask
+
+    def joined(self, other: Victims) -> Victims:
+        return Victims(np.concatenate((self.slots, other.slots)), np.concatenate((self.violating, other.violating)))
+
+    def first_of_each_node(self, cluster: Cluster) -> Ints:
+        return np.flatnonzero(np.diff(cluster.pod_table.row[self.slots], prepend=-1))
+
+    def violations(self, cluster: Cluster) -> Ints:
+        """For each node."""
+        counts: Ints = np.add.reduceat(self.violating.astype(np.int64), self.first_of_each_node(cluster))
+        return counts
+
+
+def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, lower: Ints, reasons: Counter[str]) -> Victims:
+    """Take every `lower` pod off the nodes; then put back, one a node at a time, those that the pod can live with."""
+    table = cluster.pod_table
+    slots = _on(cluster, nodes, lower)
+    slots = _on(cluster, failure.fitting(nodes.supposing(cluster.suppose(slots, -1)), reasons), slots)
+    slots = slots[np.lexsort((table.started[slots], -table.priority[slots], table.row[slots]))]
+    rows = table.row[slots]
+    violating = cluster.index(Budgets).violating(slots)
+    turn = turns(rows)
+    if violating.any():
+        turn[np.lexsort((~violating, rows))] = turn.copy()
+    gone = np.ones(len(slots), np.bool_)
+    for this_turn in range(turn.max(initial=-1) + 1):
+        returning = np.flatnonzero(turn == this_turn)
+        gone[returning] = False
+        trial = cluster.nodes_at(rows[returning]).supposing(cluster.suppose(slots[gone], -1))
+        gone[returning] = ~trial.among(failure.still_fitting(trial).rows)
+    return Victims(slots[gone], violating[gone])
+
+
+def cheapest(cluster: Cluster, victims: Victims, random: Random) -> Ints:
+    """The slots of the victims of the one node that costs least."""
+    table, firsts = cluster.pod_table, victims.first_of_each_node(cluster)
+    priorities = table.priority[victims.slots]
+    counts = np.diff(firsts, append=len(victims.slots))
+    costs = (
+        victims.violations(cluster),
+        priorities[firsts],
+        np.add.reduceat(priorities + 2**31, firsts),
+        counts,
+        -table.started[victims.slots[firsts]],
+    )
+    tied = np.arange(len(firsts))
+    for cost in costs:
+        tied = tied[cost[tied] == cost[tied].min()]
+    chosen = tied[random.randrange(len(tied))]
+    return victims.slots[firsts[chosen] : firsts[chosen] + counts[chosen]]
+
+
+def _on(cluster: Cluster, nodes: Nodes, slots: Ints) -> Ints:
+    """Those of the pods that are on these nodes."""
+    return slots[cluster.nodes_at(cluster.pod_table.row[slots]).among(nodes.rows)]

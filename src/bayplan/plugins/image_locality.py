@@ -1,0 +1,59 @@
+"""ImageLocality: favour nodes that already hold the pod's large images, the more so the commoner they are."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from bayplan.api.node import Node
+from bayplan.framework import MAX_SCORE, Cluster, Index, Ints, NodeCounts, Nodes, Plugin, PodInfo, Shape
+
+_LEAST_BYTES = 23 * 2**20
+_MOST_BYTES_PER_CONTAINER = 1000 * 2**20
+
+
+class NodeImages(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        # For each name: the size that was first reported, and the rows that have it.
+        self.by_name: dict[str, tuple[int, NodeCounts]] = {}
+
+    def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        if old and new and old.status.images == new.status.images:
+            return
+        for name in _sizes(old):
+            holders = self.by_name[name][1]
+            holders.add(row, -1)
+            if not holders:
+                del self.by_name[name]
+        for name, size in _sizes(new).items():
+            if name not in self.by_name:
+                self.by_name[name] = size, NodeCounts()
+            self.by_name[name][1].add(row, +1)
+
+
+class ImageLocality(Plugin):
+    name = "ImageLocality"
+
+    def score(self, pod: PodInfo, nodes: Nodes, state: None) -> Ints | int:
+        images = pod.shape.parsed(_images)
+        if self.cluster.index(NodeImages).by_name.keys().isdisjoint(images):
+            return 0
+        return nodes.take(self.cluster.until_a_node_changes((self, images), partial(self._scores_by_row, images)))
+
+    def _scores_by_row(self, images: tuple[str, ...]) -> Ints:
+        held = np.zeros(self.cluster.node_table.capacity, np.int64)
+        for size, holders in filter(None, map(self.cluster.index(NodeImages).by_name.get, images)):
+            held[holders.rows] += int(size * (len(holders.rows) / len(self.cluster.nodes)))
+        most = _MOST_BYTES_PER_CONTAINER * len(images)
+        return MAX_SCORE * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+
+
+def _sizes(node: Node | None) -> dict[str, int]:
+    return {name: image.size_bytes for image in reversed(node.status.images) for name in image.names} if node else {}
+
+
+def _images(shape: Shape) -> tuple[str, ...]:
+    names = (container.image for container in shape.spec.init_containers + shape.spec.containers)
+    return tuple(name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names)

@@ -1,0 +1,147 @@
+"""The plugin: when the rules apply, the score, and the hints."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+from bayplan.api.policy import Namespace
+from bayplan.config.plugin_args import InterPodAffinityArgs
+from bayplan.framework import (
+    MAX_SCORE,
+    SKIP,
+    Change,
+    Event,
+    Handle,
+    Hint,
+    Ints,
+    NodeCounts,
+    Nodes,
+    OwnPod,
+    Plugin,
+    PodInfo,
+    Rejection,
+    Shape,
+    Skip,
+)
+from bayplan.plugins.inter_pod_affinity.required import Queries, RequiredRules
+from bayplan.plugins.inter_pod_affinity.terms import Rule, TermIndex, all_of, terms_of
+
+
+class InterPodAffinity(Plugin):
+    name = "InterPodAffinity"
+    kinds = (Namespace,)
+    args: InterPodAffinityArgs
+
+    def __init__(self, args: InterPodAffinityArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._index = self.cluster.index(TermIndex)
+
+    def pre_filter(self, pod: PodInfo) -> RequiredRules | Skip:
+        own, repelling = self._queries(pod.shape), self._index.repelling(pod.shape)
+        if not (own.affinity or own.anti_affinity or repelling):
+            return SKIP
+        rules = RequiredRules(self._index, pod, own, repelling)
+        return SKIP if rules.is_idle else rules
+
+    def filter(self, pod: PodInfo, nodes: Nodes, state: RequiredRules) -> list[Rejection]:
+        return state.rejections(nodes)
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes, state: object) -> dict[str, Ints] | Skip:
+        """For each topology key, the pull of each of its domains."""
+        preferences = self._queries(pod.shape).preferences
+        if self.args.ignore_preferred_terms_of_existing_pods and not preferences:
+            return SKIP
+        pulls: dict[str, Ints] = {}
+        for term, query in preferences:
+            self._add_pull(pulls, term.key, term.weight, self.cluster.pods_matching(query, pod))
+        for term in self._index.scoring(pod.shape):
+            weight = term.weight if term.rule is Rule.PREFERENCE else self.args.hard_pod_affinity_weight
+            self._add_pull(pulls, term.key, weight, self._index.carriers[term])
+        return pulls or SKIP
+
+    def _add_pull(self, pulls: dict[str, Ints], key: str, weight: int, pods: NodeCounts) -> None:
+        if weight and pods:
+            pull = pods.by_domain(self.cluster.topology(key))
+            pull *= weight
+            pulls[key] = pulls[key] + pull if key in pulls else pull
+
+    def score(self, pod: PodInfo, nodes: Nodes, state: dict[str, Ints]) -> Ints:
+        first, *others = (pull[nodes.domains(key)] for key, pull in state.items())
+        return sum(others, first)
+
+    def normalize(self, scores: Ints) -> Ints | int:
+        least, most = int(scores.min()), int(scores.max())
+        # Upstream divides first, in doubles, so 29 of 100 scores 28.
+        return (MAX_SCORE * ((scores - least) / (most - least))).astype(np.int64) if most > least else 0
+
+    def _queries(self, shape: Shape) -> Queries:
+        queries, index = shape.parsed(_unresolved), self._index
+        if queries.namespaces_version != index.namespaces_version:
+            terms = shape.parsed(terms_of)
+            queries.namespaces_version = index.namespaces_version
+            if terms.affinity:
+                company = all_of([index.query(term) for term in terms.affinity])
+                queries.affinity = [(term.key, company) for term in terms.affinity]
+            queries.anti_affinity = [(term.key, index.query(term)) for term in terms.anti_affinity]
+            queries.preferences = [(term, index.query(term)) for term in terms.preferences]
+        return queries
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(Pod, Change.ADD | Change.DELETE | Change.LABELS | Change.SPEC, self._neighbour_changed),
+            Hint(Node, Change.ADD | Change.DELETE | Change.LABELS, self._domains_changed),
+            Hint(Namespace, Change.ADD | Change.DELETE | Change.LABELS, _scope_may_change),
+            Hint(OwnPod, Change.LABELS | Change.SPEC, _own_rules_changed),
+        ]
+
+    def _neighbour_changed(self, pod: PodInfo, event: Event[PodInfo]) -> bool:
+        own = self._queries(pod.shape)
+
+        def obstacles(other: PodInfo | None) -> set[object]:
+            if other is None:
+                return set()
+            avoided = [each for each in own.anti_affinity if each[1].selects(other.shape)]
+            return {*avoided, *self._index.aimed_at(pod.shape, other.shape)}
+
+        if own.affinity:
+            company = own.affinity[0][1]
+            # When the last of its company goes, a pod that matches its own terms may start the group afresh.
+            test = event.flipped if company.selects(pod.shape) else event.gained
+            if test(lambda other: company.selects(other.shape)):
+                return True
+        return event.old is not None and bool(obstacles(event.old) - obstacles(event.new))
+
+    def _domains_changed(self, pod: PodInfo, event: Event[Node]) -> bool:
+        own = self._queries(pod.shape)
+        if event.old is None and not own.affinity:
+            return True
+        row = self.cluster.node_table.by_name.get(event.subject.metadata.name)
+        if event.new is None and not (row and row.placed):
+            return False
+        keys = {key for key, _ in own.affinity + own.anti_affinity}
+        nominated = (
+            t for other in self.cluster.nominated.values() for t in self._index.aimed_at(pod.shape, other.shape)
+        )
+        keys.update(term.key for term in (*self._index.repelling(pod.shape), *nominated))
+        before, after = (node.metadata.labels if node else {} for node in (event.old, event.new))
+        return any(before.get(key) != after.get(key) for key in keys)
+
+
+def _unresolved(_: Shape) -> Queries:
+    return Queries()
+
+
+def _scope_may_change(pod: PodInfo, event: Event[Namespace]) -> bool:
+    if event.subject.key == pod.namespace:
+        return True
+    terms = pod.shape.parsed(terms_of)
+    selectors = [term.namespace_selector for term in terms.affinity + terms.anti_affinity if term.namespace_selector]
+    return event.altered(lambda namespace: [each.matches(namespace.metadata.labels) for each in selectors]) and bool(
+        selectors
+    )
+
+
+def _own_rules_changed(_: PodInfo, event: Event[PodInfo]) -> bool:
+    return event.altered(lambda pod: (pod.labels, terms_of(pod.shape)[:2]))

@@ -1,0 +1,109 @@
+"""NodePorts: two pods cannot share a host port."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+from bayplan.framework import (
+    SKIP,
+    Change,
+    Cluster,
+    Depends,
+    Event,
+    Hint,
+    Index,
+    NodeCounts,
+    Nodes,
+    OwnPod,
+    Plugin,
+    PodInfo,
+    Rejection,
+    Shape,
+    Skip,
+)
+
+_EVERY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    number: int
+    address: str
+
+    def clashes_with(self, other: HostPort) -> bool:
+        addresses = (self.address, other.address)
+        return self[:2] == other[:2] and (self.address == other.address or _EVERY_ADDRESS in addresses)
+
+
+def _host_ports(shape: Shape) -> frozenset[HostPort]:
+    running = shape.spec.containers + tuple(each for each in shape.spec.init_containers if each.is_sidecar)
+    return frozenset(
+        HostPort(port.protocol or "TCP", port.host_port, port.host_ip or _EVERY_ADDRESS)
+        for container in running
+        for port in container.ports
+        if port.host_port > 0
+    )
+
+
+def _clashing(wanted: frozenset[HostPort], shape: Shape) -> list[HostPort]:
+    """The shape's ports that stand in the way of the wanted ones."""
+    return [held for held in shape.parsed(_host_ports) if any(held.clashes_with(port) for port in wanted)]
+
+
+class PortsInUse(Index):
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._by_number: dict[int, dict[HostPort, NodeCounts]] = {}
+
+    def pod_counted(self, pod: PodInfo, row: int, sign: int) -> None:
+        for port in pod.shape.parsed(_host_ports):
+            holders = self._by_number.setdefault(port.number, {})
+            if port not in holders:
+                holders[port] = NodeCounts()
+            holders[port].add(row, sign)
+            if not holders[port]:
+                del holders[port]
+            if not holders:
+                del self._by_number[port.number]
+
+    def clashing(self, wanted: frozenset[HostPort]) -> dict[HostPort, NodeCounts]:
+        held = ((port, each) for port in wanted for each in self._by_number.get(port.number, {}).items())
+        return {other: counts for port, (other, counts) in held if port.clashes_with(other)}
+
+
+class NodePorts(Plugin):
+    name = "NodePorts"
+    depends_on = Depends.NODE_AND_ITS_PODS
+
+    def cache_key(self, shape: Shape) -> frozenset[HostPort]:
+        return shape.parsed(_host_ports)
+
+    def pre_filter(self, pod: PodInfo) -> frozenset[HostPort] | Skip:
+        return pod.shape.parsed(_host_ports) or SKIP
+
+    def filter(self, pod: PodInfo, nodes: Nodes, state: frozenset[HostPort]) -> list[Rejection]:
+        clashes = nodes.change_in(lambda shape: len(_clashing(state, shape)))
+        for counts in self.cluster.index(PortsInUse).clashing(state).values():
+            clashes += nodes.count(counts)
+
+        def held(position: int) -> list[tuple[str, str]]:
+            ports = ((port, other.key) for other in nodes[position].pods for port in _clashing(state, other.shape))
+            return sorted((f"{port.number}/{port.protocol}", key) for port, key in ports)
+
+        def detail(position: int) -> str:
+            return "; ".join(f"host port {port} is held by {key}" for port, key in held(position))
+
+        return [Rejection(clashes > 0, "node(s) didn't have free ports for the requested pod ports", False, detail)]
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(Node, Change.ADD),
+            Hint(Pod, Change.DELETE | Change.SPEC, _freed_a_port),
+            Hint(OwnPod, Change.SPEC, lambda _, event: event.altered(lambda pod: _host_ports(pod.shape))),
+        ]
+
+
+def _freed_a_port(pod: PodInfo, event: Event[PodInfo]) -> bool:
+    return event.lost(lambda other: _clashing(pod.shape.parsed(_host_ports), other.shape))

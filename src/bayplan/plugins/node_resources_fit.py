@@ -1,0 +1,192 @@
+"""NodeResourcesFit: the pod's requests must fit, and the emptiest (or fullest) node scores best."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+from bayplan.api.resources import (
+    CPU,
+    MEMORY,
+    NATIVE_RESOURCES,
+    PODS,
+    Amounts,
+    amounts,
+    format_amount,
+    is_extended,
+    scoring_requests,
+)
+from bayplan.config.plugin_args import NodeResourcesFitArgs
+from bayplan.framework import (
+    Change,
+    Depends,
+    Event,
+    Handle,
+    Hint,
+    Ints,
+    Mask,
+    Nodes,
+    OwnPod,
+    Plugin,
+    PodInfo,
+    Rejection,
+    Shape,
+)
+from bayplan.plugins.scoring import percent, rounded, shape_scores
+
+Needs: TypeAlias = tuple[tuple[str, int], ...]
+
+
+class NodeResourcesFit(Plugin):
+    name = "NodeResourcesFit"
+    depends_on = Depends.NODE_AND_ITS_PODS
+    optional_points = ("preScore",)
+    args: NodeResourcesFitArgs
+
+    def __init__(self, args: NodeResourcesFitArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        strategy = args.scoring_strategy
+        self._least_allocated = strategy.type == "LeastAllocated"
+        by_ratio = strategy.type == "RequestedToCapacityRatio"
+        self._score_by_utilization = shape_scores(strategy.requested_to_capacity_ratio.shape) if by_ratio else None
+
+    def cache_key(self, shape: Shape) -> Hashable:
+        return shape.parsed(self._needs), shape.parsed(self._scored)
+
+    def pre_filter(self, pod: PodInfo) -> Needs:
+        return pod.shape.parsed(self._needs)
+
+    def filter(self, pod: PodInfo, nodes: Nodes, state: Needs) -> list[Rejection]:
+        return [_shortage(nodes, resource, needed) for resource, needed in state]
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes, state: object) -> None:
+        """Nothing to prepare; configurations name this point, as upstream has it."""
+
+    def score(self, pod: PodInfo, nodes: Nodes, state: object) -> Ints | int:
+        total: Ints | int = 0
+        weights: Ints | int = 0
+        for resource, incoming, weight in pod.shape.parsed(self._scored):
+            scores, counts = self._resource_scores(nodes, resource, incoming)
+            total = total + (scores if weight == 1 else scores * weight)
+            weights = weights + counts * weight
+        divisor = max(weights, 1) if isinstance(weights, int) else np.maximum(weights, 1)
+        if self._score_by_utilization is None or isinstance(total, int):
+            return total // divisor
+        return rounded(total / divisor)
+
+    def _resource_scores(self, nodes: Nodes, resource: str, incoming: int) -> tuple[Ints, Mask | bool]:
+        """Each node's score, and whether the resource counts there; where it does not, the score is 0."""
+        allocatable = nodes.allocatable(resource)
+        requested = np.minimum(nodes.requested_for_scoring(resource) + incoming, allocatable)
+        share = allocatable - requested if self._least_allocated else requested
+        counts: Mask | bool = nodes.all_offer(resource) or allocatable > 0
+        scores = percent(share, allocatable if counts is True else np.maximum(allocatable, 1), nodes.largest(resource))
+        if self._score_by_utilization is None:
+            return scores, counts
+        scores = self._score_by_utilization[scores] * counts
+        return scores, scores > 0
+
+    def _needs(self, shape: Shape) -> Needs:
+        return tuple((name, amount) for name, amount in shape.requests.items() if amount and not self._ignores(name))
+
+    def _ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (
+            resource in self.args.ignored_resources or resource.partition("/")[0] in self.args.ignored_resource_groups
+        )
+
+    def _scored(self, shape: Shape) -> tuple[tuple[str, int, int], ...]:
+        """(resource, request, weight) for each configured resource but the scalars that the pod does not request."""
+        requests = scoring_requests(shape.spec)
+        return tuple(
+            (each.name, requests.get(each.name, 0), each.weight)
+            for each in self.args.scoring_strategy.resources
+            if each.name in NATIVE_RESOURCES or requests.get(each.name)
+        )
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(Node, Change.ADD | Change.ALLOCATABLE, self._node_has_room),
+            Hint(Pod, Change.DELETE | Change.SCALE_DOWN, self._pod_left_room),
+            Hint(OwnPod, Change.SCALE_DOWN),
+        ]
+
+    def _node_has_room(self, pod: PodInfo, event: Event[Node]) -> bool:
+        if not self._could_fit(pod, event.subject.metadata.name):
+            return False
+        before, after = (amounts(node.status.allocatable) if node else {} for node in (event.old, event.new))
+        return self._relieves(pod, larger=after, smaller=before)
+
+    def _pod_left_room(self, pod: PodInfo, event: Event[PodInfo]) -> bool:
+        before, after = (other.shape.placed_requests if other else {} for other in (event.old, event.new))
+        return self._could_fit(pod, event.subject.node_name) and self._relieves(pod, larger=before, smaller=after)
+
+    def _relieves(self, pod: PodInfo, *, larger: Amounts, smaller: Amounts) -> bool:
+        return any(larger.get(name, 0) > smaller.get(name, 0) for name, _ in pod.shape.parsed(self._needs))
+
+    def _could_fit(self, pod: PodInfo, node_name: str) -> bool:
+        """Whether the pod fits the node as it is now, once those that it may preempt are gone."""
+        node = self.cluster.node(node_name)
+        if node is None:
+            return False
+        held = [other.shape for other in node.nominees.values() if other.priority >= pod.priority]
+        preempts = pod.spec.preemption_policy != "Never" and self.cluster.pod_table.any_placed_below(pod.priority)
+        gone = [other.shape for other in node.pods if other.priority < pod.priority] if preempts else []
+        for name, needed in pod.shape.parsed(self._needs):
+            free = node.allocatable.get(name, 0) - node.requested.get(name, 0)
+            if needed > free + _total(gone, name) - _total(held, name):
+                return False
+        return True
+
+
+def _total(shapes: list[Shape], resource: str) -> int:
+    return sum(shape.placed_requests.get(resource, 0) for shape in shapes) if shapes else 0
+
+
+def _shortage(nodes: Nodes, resource: str, needed: int) -> Rejection:
+    short = nodes.free(resource) < needed
+    if resource == PODS:
+        return Rejection(short, "Too many pods", False, partial(_pod_limit, nodes), also=True)
+    return Rejection(
+        short,
+        f"Insufficient {resource}",
+        lambda: nodes.allocatable(resource) < needed,
+        partial(_detail, nodes, resource, needed),
+        partial(_summary, nodes, resource, needed),
+        also=True,
+    )
+
+
+def _pod_limit(nodes: Nodes, position: int) -> str:
+    limit = nodes[position].allocatable.get(PODS, 0)
+    return f"at its limit of {limit} pods" if limit else "its allocatable resources list no `pods`"
+
+
+def _free(nodes: Nodes, resource: str, position: int) -> str:
+    node = nodes[position]
+    free = max(node.allocatable.get(resource, 0) - node.requested.get(resource, 0), 0)
+    # A real node's free memory is an odd number of kibibytes; nobody wants to read that.
+    is_bytes = resource != CPU and (resource in NATIVE_RESOURCES or resource.startswith("hugepages-"))
+    exact = format_amount(resource, free)
+    return format_amount(MEMORY, free >> 20 << 20) if is_bytes and len(exact) > 6 and free >= 2**24 else exact
+
+
+def _detail(nodes: Nodes, resource: str, needed: int, position: int) -> str:
+    return f"needs {format_amount(resource, needed)}, {_free(nodes, resource, position)} free{_held(nodes, position)}"
+
+
+def _summary(nodes: Nodes, resource: str, needed: int, positions: Ints) -> str:
+    need = f"needs {format_amount(resource, needed)} {resource}"
+    if not nodes.allocatable(resource)[positions].any():
+        return f"{need}; none is offered there"
+    best = int(positions[nodes.free(resource)[positions].argmax()])
+    return f"{need}; the most free is {_free(nodes, resource, best)}, on {nodes[best].name}{_held(nodes, best)}"
+
+
+def _held(nodes: Nodes, position: int) -> str:
+    nominees = [other.key for other in nodes[position].pods if other.nominated]
+    return f" (room is held for nominated {', '.join(nominees)})" if nominees else ""

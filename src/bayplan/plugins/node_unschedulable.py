@@ -1,0 +1,34 @@
+"""NodeUnschedulable: a cordoned node takes only pods that tolerate the cordon, whether or not it has the taint."""
+
+from __future__ import annotations
+
+from bayplan.api.node import UNSCHEDULABLE_TAINT, Node
+from bayplan.framework import Change, Depends, Event, Hint, Nodes, OwnPod, Plugin, PodInfo, Rejection, Shape
+
+
+class NodeUnschedulable(Plugin):
+    name = "NodeUnschedulable"
+    depends_on = Depends.NODE
+    reads_other_pods = False
+
+    def cache_key(self, shape: Shape) -> bool:
+        return _tolerates_cordon(shape)
+
+    def filter(self, pod: PodInfo, nodes: Nodes, state: None) -> list[Rejection]:
+        if _tolerates_cordon(pod.shape):
+            return []
+        return [Rejection(nodes.unschedulable, "node(s) were unschedulable", True, lambda _: "cordoned")]
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(Node, Change.ADD | Change.TAINTS, _became_schedulable),
+            Hint(OwnPod, Change.TOLERATIONS, lambda pod, _: _tolerates_cordon(pod.shape)),
+        ]
+
+
+def _tolerates_cordon(shape: Shape) -> bool:
+    return any(toleration.tolerates(UNSCHEDULABLE_TAINT) for toleration in shape.spec.tolerations)
+
+
+def _became_schedulable(_: PodInfo, event: Event[Node]) -> bool:
+    return event.gained(lambda node: not node.spec.unschedulable)

@@ -1,0 +1,176 @@
+"""The plugin: which constraints apply, the score, and the hints."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from bayplan.api.meta import HOSTNAME_LABEL, ZONE_LABEL, Object
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod, TopologySpreadConstraint
+from bayplan.config.plugin_args import PodTopologySpreadArgs
+from bayplan.framework import (
+    MAX_SCORE,
+    SKIP,
+    Change,
+    Event,
+    Floats,
+    Handle,
+    Hint,
+    Ints,
+    Nodes,
+    OwnPod,
+    Plugin,
+    PodInfo,
+    Rejection,
+    Shape,
+    Skip,
+)
+from bayplan.plugins.pod_topology_spread.constraints import Constraint, own_selector, parse_constraints
+from bayplan.plugins.pod_topology_spread.default_selector import GROUPING_KINDS, DefaultSelectors, selector_of
+from bayplan.plugins.pod_topology_spread.skew import Skew
+from bayplan.plugins.scoring import rounded
+
+Constraints: TypeAlias = tuple[Constraint, ...]
+
+_HARD, _SOFT = "DoNotSchedule", "ScheduleAnyway"
+_SYSTEM_DEFAULTS = (TopologySpreadConstraint(3, HOSTNAME_LABEL, _SOFT), TopologySpreadConstraint(5, ZONE_LABEL, _SOFT))
+
+
+@dataclass(slots=True)
+class _Parsed:
+    hard: Constraints = ()
+    soft: Constraints = ()
+    # Of the default selectors when these were parsed; None for a pod's own constraints, which never go stale.
+    version: int | None = -1
+
+
+class PodTopologySpread(Plugin):
+    name = "PodTopologySpread"
+    kinds = GROUPING_KINDS
+
+    def __init__(self, args: PodTopologySpreadArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._system_defaulted = args.defaulting_type == "System"
+        self._defaults = _SYSTEM_DEFAULTS if self._system_defaulted else args.default_constraints
+        self._selectors = self.cluster.index(DefaultSelectors)
+
+    def pre_filter(self, pod: PodInfo) -> list[Skew] | Skip:
+        hard = self._constraints(pod.shape).hard
+        return [Skew(self.cluster, pod, constraint) for constraint in hard] if hard else SKIP
+
+    def filter(self, pod: PodInfo, nodes: Nodes, state: list[Skew]) -> list[Rejection]:
+        return [rejection for skew in state for rejection in skew.rejections(nodes)]
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes, state: object) -> Constraints | Skip:
+        return self._constraints(pod.shape).soft or SKIP
+
+    def score(self, pod: PodInfo, nodes: Nodes, state: Constraints) -> Ints | int:
+        """A node that lacks one of the keys scores 0 and is otherwise ignored, except under the System defaults."""
+        keys = [key for key in state[0].eligibility.keys if not self._on_every_node(key)]
+        if not keys:
+            return self._scores(pod, nodes, state)
+        has_keys = np.logical_and.reduce([nodes.domains(key) > 0 for key in keys])
+        scores = np.zeros(len(nodes), np.int64)
+        if has_keys.any():
+            scores[has_keys] = self._scores(pod, nodes.where(has_keys), state)
+        return scores
+
+    def _scores(self, pod: PodInfo, nodes: Nodes, constraints: Constraints) -> Ints | int:
+        crowding = self._crowding(pod, nodes, constraints[0])
+        for constraint in constraints[1:]:
+            crowding += self._crowding(pod, nodes, constraint)
+        raw = rounded(crowding)
+        most, least = int(raw.max()), int(raw.min())
+        return MAX_SCORE * (most + least - raw) // most if most > least else MAX_SCORE
+
+    def _crowding(self, pod: PodInfo, nodes: Nodes, constraint: Constraint) -> Floats:
+        """count × ln(size + 2) + (maxSkew − 1), and 0 for a node without the key."""
+        pods, slack = constraint.pods(self.cluster, pod), constraint.max_skew - 1
+        if constraint.key == HOSTNAME_LABEL:
+            crowding = nodes.count(pods) * math.log(len(nodes) + 2) + slack
+            return crowding if self._on_every_node(HOSTNAME_LABEL) else crowding * (nodes.domains(HOSTNAME_LABEL) > 0)
+        topology, domains = self.cluster.topology(constraint.key), nodes.domains(constraint.key)
+        eligible = constraint.eligibility.by_row(self.cluster)
+        counts = pods.by_domain(topology, eligible)
+        occupied = np.zeros(topology.size, np.bool_)
+        occupied[domains] = True
+        if blank := topology.domain(""):
+            # Upstream reads a missing label as the empty value.
+            counts[blank] += pods.counts[eligible[pods.rows] & (topology.domains[pods.rows] == 0)].sum()
+            occupied[0] &= ~occupied[blank]
+        by_domain = counts * math.log(np.count_nonzero(occupied) + 2) + slack
+        by_domain[0] = 0
+        return by_domain[domains]
+
+    def _on_every_node(self, key: str) -> bool:
+        return self.cluster.topology(key).node_count == len(self.cluster.nodes)
+
+    def _constraints(self, shape: Shape) -> _Parsed:
+        parsed = shape.parsed(self._own_constraints)
+        if parsed.version is not None and parsed.version != self._selectors.version:
+            parsed.version = self._selectors.version
+            parsed.hard, parsed.soft = self._default_constraints(shape)
+        return parsed
+
+    def _own_constraints(self, shape: Shape) -> _Parsed:
+        if not shape.spec.topology_spread_constraints:
+            return _Parsed()
+        with_label_keys = self.handle.gates["MatchLabelKeysInPodTopologySpread"]
+
+        def parse(when: str) -> Constraints:
+            own = [each for each in shape.spec.topology_spread_constraints if each.when_unsatisfiable == when]
+            return parse_constraints(shape, own, [own_selector(shape, c, with_label_keys=with_label_keys) for c in own])
+
+        return _Parsed(parse(_HARD), parse(_SOFT), None)
+
+    def _default_constraints(self, shape: Shape) -> tuple[Constraints, Constraints]:
+        selector = self._selectors.for_shape(shape)
+        if not selector.requirements:
+            return (), ()
+
+        def parse(when: str) -> Constraints:
+            given = [each for each in self._defaults if each.when_unsatisfiable == when]
+            return parse_constraints(shape, given, [selector] * len(given), needs_all_keys=not self._system_defaulted)
+
+        return parse(_HARD), parse(_SOFT)
+
+    def hints(self) -> list[Hint]:
+        hints = [
+            Hint(Pod, Change.ADD | Change.DELETE | Change.LABELS | Change.TERMINATING, self._count_changed),
+            Hint(Node, Change.ADD | Change.DELETE | Change.LABELS | Change.TAINTS, self._domains_changed),
+            Hint(OwnPod, Change.LABELS | Change.SPEC, self._constraints_changed),
+        ]
+        if any(each.when_unsatisfiable == _HARD for each in self._defaults):
+            hints += [Hint(kind, Change.ANY, _default_selector_may_change) for kind in GROUPING_KINDS]
+        return hints
+
+    def _count_changed(self, pod: PodInfo, event: Event[PodInfo]) -> bool:
+        queries = [constraint.query for constraint in self._constraints(pod.shape).hard]
+        # Preemption goes by `selects`, the first count by `counts`.
+        return any(
+            event.flipped(lambda other, test=test: test(other.shape))  # type: ignore[misc]
+            for query in queries
+            for test in (query.selects, query.counts)
+        )
+
+    def _domains_changed(self, pod: PodInfo, event: Event[Node]) -> bool:
+        hard = self._constraints(pod.shape).hard
+
+        def place(node: Node) -> object:
+            labels = node.metadata.labels
+            return all(c.key in labels for c in hard) and [(labels[c.key], c.eligibility.admits(node)) for c in hard]
+
+        return any(map(place, event.sides)) and event.altered(place) if hard else True
+
+    def _constraints_changed(self, _: PodInfo, event: Event[PodInfo]) -> bool:
+        """The parsed constraints hold the pod's tolerations only under `nodeTaintsPolicy: Honor`."""
+        return event.altered(lambda pod: self._constraints(pod.shape).hard)
+
+
+def _default_selector_may_change(pod: PodInfo, event: Event[Object]) -> bool:
+    uses_defaults = not pod.spec.topology_spread_constraints
+    return uses_defaults and event.subject.metadata.namespace == pod.namespace and event.altered(selector_of)

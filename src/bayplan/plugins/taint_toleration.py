@@ -1,0 +1,54 @@
+"""TaintToleration: NoSchedule and NoExecute taints keep a pod away; PreferNoSchedule ones lower the score."""
+
+from __future__ import annotations
+
+from bayplan.api.node import BLOCKING_EFFECTS, Node, Toleration, untolerated
+from bayplan.framework import (
+    MAX_SCORE,
+    Change,
+    Depends,
+    Event,
+    Hint,
+    Ints,
+    Nodes,
+    OwnPod,
+    Plugin,
+    PodInfo,
+    Rejection,
+    Shape,
+)
+from bayplan.plugins.scoring import share_of_highest
+
+
+class TaintToleration(Plugin):
+    name = "TaintToleration"
+    depends_on = Depends.NODE
+    reads_other_pods = False
+
+    def cache_key(self, shape: Shape) -> tuple[Toleration, ...]:
+        return shape.spec.tolerations
+
+    def filter(self, pod: PodInfo, nodes: Nodes, state: None) -> list[Rejection]:
+        tolerations = pod.spec.tolerations
+
+        def detail(position: int) -> str:
+            return "tainted " + ", ".join(map(str, untolerated(nodes[position].object.spec.taints, tolerations)))
+
+        tainted = nodes.untolerated(tolerations, BLOCKING_EFFECTS) > 0
+        return [Rejection(tainted, "node(s) had untolerated taint(s)", True, detail)]
+
+    def pre_score(self, pod: PodInfo, nodes: Nodes, state: None) -> tuple[Toleration, ...]:
+        return pod.shape.spec.tolerations
+
+    def score(self, pod: PodInfo, nodes: Nodes, state: tuple[Toleration, ...]) -> Ints:
+        return nodes.untolerated(state, ("PreferNoSchedule",))
+
+    def normalize(self, scores: Ints) -> Ints | int:
+        return MAX_SCORE - share_of_highest(scores)
+
+    def hints(self) -> list[Hint]:
+        return [Hint(Node, Change.ADD | Change.TAINTS, _became_tolerable), Hint(OwnPod, Change.TOLERATIONS)]
+
+
+def _became_tolerable(pod: PodInfo, event: Event[Node]) -> bool:
+    return event.gained(lambda node: not untolerated(node.spec.taints, pod.spec.tolerations))
