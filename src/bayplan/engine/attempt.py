@@ -18,7 +18,7 @@ from bayplan.engine.pending import PendingPod
 from bayplan.engine.sampling import Sampler
 from bayplan.engine.scoring import Scoring
 from bayplan.engine.tasks import Steps, Task
-from bayplan.framework import Nodes, Plugin, PodInfo, Remedy
+from bayplan.framework import Nodes, Plugin, PodInfo, Remedy, WriteError
 
 _CLEAR_NOMINATION = Remedy(nominate="")
 
@@ -87,10 +87,23 @@ class Attempt:
         context.observer.failed(pending, error)
         reason = "SchedulerError" if error else "Unschedulable"
         context.actions.append(ReportFailure(pending.pod.object, reason, message, nominated))
-        context.actions.extend(remedy.writes)
+        if remedy.writes:
+            pending.evicting = True
+            context.start(self._write(remedy))
         if remedy.victims:
             self._preempt(nominated, remedy.victims)
         context.queue.requeue(pending, rejectors)
+
+    def _write(self, remedy: Remedy) -> Steps:
+        """The pod is not tried again meanwhile; if a write is refused, it is, since no event may follow."""
+        failed = False
+        for patch in remedy.writes:
+            try:
+                yield patch
+            except WriteError:
+                failed = True
+        if not remedy.victims:
+            self.context.queue.evictions_ended(self.pending, failed=failed)
 
     def _preempt(self, node: str, victims: tuple[PodInfo, ...]) -> None:
         context, preemptor = self.context, self.pending

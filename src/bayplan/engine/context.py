@@ -15,8 +15,8 @@ from bayplan.engine.actions import Action
 from bayplan.engine.changes import pod_event
 from bayplan.engine.pending import Observer, PendingPod
 from bayplan.engine.queue import SchedulingQueue
-from bayplan.engine.tasks import Tasks
-from bayplan.framework import Change, Cluster, Event, PodInfo
+from bayplan.engine.tasks import Task, Tasks
+from bayplan.framework import Change, Cluster, Event, PodInfo, Requests
 
 
 @dataclass(slots=True)
@@ -68,6 +68,9 @@ class Context:
     def announce(self, event: Event[Any]) -> None:
         if self.queue.is_listening:
             self.queue.notify(event)
+
+    def start(self, requests: Requests) -> None:
+        self.deferred.append(partial(self.tasks.run, Task(requests)))
 
     def is_being_preempted(self, pod: PodInfo) -> bool:
         if pod.key in self.victims:

@@ -12,6 +12,7 @@ from bayplan.cluster.shapes import PodInfo
 from bayplan.cluster.state import Cluster
 from bayplan.config.gates import FeatureGates
 from bayplan.framework.events import Event
+from bayplan.framework.requests import Requests
 
 
 class Handle(Protocol):
@@ -45,6 +46,9 @@ class Handle(Protocol):
 
     def announce(self, event: Event[object]) -> None:
         """Offer hints a change that no watch will show, such as an assumed volume being given back."""
+
+    def start(self, requests: Requests) -> None:
+        """Make writes that no attempt waits for, as `pre_bind` would. They go on even if their pod is deleted."""
 
     def is_being_preempted(self, pod: PodInfo) -> bool:
         """Whether the pod is a victim on its way out, even if the watch has yet to show it."""
