@@ -167,6 +167,10 @@ class ResourceClaim(Object, frozen=True):
     def is_reserved_for(self, pod: Pod) -> bool:
         return any(consumer.uid == pod.metadata.uid for consumer in self.status.reserved_for)
 
+    def is_controlled_by(self, pod: Pod) -> bool:
+        owner = self.metadata.controller
+        return owner is not None and owner.uid == pod.metadata.uid
+
 
 class ResourceClaimTemplateSpec(Struct, frozen=True):
     metadata: ObjectMeta = ObjectMeta()

@@ -1,0 +1,1 @@
+"""Device selectors: Kubernetes' dialect of CEL, on top of cel-expr-python."""

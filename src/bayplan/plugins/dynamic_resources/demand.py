@@ -1,0 +1,115 @@
+"""`Demand`: a pod's unallocated claims, flattened for the search. Pods that ask alike share one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bayplan.api.devices import (
+    Device,
+    DeviceClaim,
+    DeviceClass,
+    DeviceConstraint,
+    DeviceRequest,
+    DeviceSelector,
+)
+from bayplan.config.gates import FeatureGates
+from bayplan.plugins.dynamic_resources.budget import Budget
+from bayplan.plugins.dynamic_resources.cel.selector import Selector, compile_selector
+
+
+@dataclass(frozen=True, slots=True)
+class Alternative:
+    """An `exactly`, or an item of `firstAvailable`."""
+
+    # Its place in `Demand.alternatives`, and its claim's among the claims.
+    number: int
+    claim: int
+    name: str
+    class_name: str
+    # None is all that match.
+    count: int | None
+    admin_access: bool
+    class_selectors: tuple[Selector, ...]
+    own_selectors: tuple[Selector, ...]
+    # Places in `Demand.matched_attributes`.
+    constraints: tuple[int, ...]
+
+    @property
+    def may_break_constraint(self) -> bool:
+        """A request for all devices cannot pass over one that breaks a constraint, and so fails with an error."""
+        return self.count is None and bool(self.constraints)
+
+    def selects(self, driver: str, device: Device, budget: Budget, claim_name: str = "") -> bool | str:
+        """Whether the device matches, or else the text of the error."""
+        if device.binding_conditions:
+            return False
+        for selectors in (self.class_selectors, self.own_selectors):
+            for number, selector in enumerate(selectors):
+                answer = selector.evaluate(driver, device, budget)
+                if isinstance(answer, str):
+                    owner = f"class {self.class_name}" if selectors is self.class_selectors else f"claim {claim_name}"
+                    return f"{owner}: selector #{number}: {answer}"
+                if not answer:
+                    return False
+        return True
+
+
+class Demand:
+    def __init__(self, claims: Sequence[DeviceClaim], classes: Mapping[str, DeviceClass]) -> None:
+        self.alternatives: list[Alternative] = []
+        self.requests: list[list[Alternative]] = []
+        # The attribute of each constraint.
+        self.matched_attributes: list[str] = []
+        for number, claim in enumerate(claims):
+            constraints = dict(enumerate(claim.constraints, start=len(self.matched_attributes)))
+            self.matched_attributes += [each.match_attribute for each in claim.constraints]
+            for request in claim.requests:
+                self._add_request(number, request, constraints, classes)
+        self.asks_for_all = any(each.count is None for each in self.alternatives)
+
+    def _add_request(
+        self,
+        claim: int,
+        request: DeviceRequest,
+        constraints: Mapping[int, DeviceConstraint],
+        classes: Mapping[str, DeviceClass],
+    ) -> None:
+        first = len(self.alternatives)
+        for name, exact in request.alternatives.items():
+            names = {name, request.name}
+            alternative = Alternative(
+                number=len(self.alternatives),
+                claim=claim,
+                name=name,
+                class_name=exact.device_class_name,
+                count=None if exact.allocation_mode == "All" else exact.count or 1,
+                admin_access=exact.admin_access,
+                class_selectors=_selectors(classes[exact.device_class_name].spec.selectors),
+                own_selectors=_selectors(exact.selectors),
+                constraints=tuple(i for i, each in constraints.items() if names.intersection(each.requests or names)),
+            )
+            self.alternatives.append(alternative)
+        self.requests.append(self.alternatives[first:])
+
+
+def unsupported(claim: DeviceClaim, gates: FeatureGates) -> str | None:
+    """What the claim asks for that is turned off or unknown."""
+    for request in claim.requests:
+        alternatives = request.alternatives.values()
+        if request.first_available and not gates["DRAPrioritizedList"]:
+            return f"request {request.name}: has subrequests, but the DRAPrioritizedList feature is disabled"
+        if any(each.capacity is not None for each in alternatives):
+            return f"request {request.name}: has capacity requests, but the DRAConsumableCapacity feature is disabled"
+        if any(each.admin_access for each in alternatives) and not gates["DRAAdminAccess"]:
+            return f"request {request.name}: admin access is requested, but the feature is disabled"
+        if not alternatives or any(each.allocation_mode not in ("", "ExactCount", "All") for each in alternatives):
+            return f"request {request.name}: unsupported request type or allocation mode"
+    for number, constraint in enumerate(claim.constraints):
+        if not constraint.match_attribute:
+            return f"constraint #{number}: empty constraint (unsupported constraint type?)"
+    return None
+
+
+def _selectors(selectors: Sequence[DeviceSelector]) -> tuple[Selector, ...]:
+    return tuple(compile_selector(each.cel.expression) for each in selectors)

@@ -1,0 +1,61 @@
+"""Why a node cannot give a pod its devices, in words. Only a failure or a question comes here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bayplan.api.devices import MOST_DEVICES_PER_CLAIM, ResourceClaim
+from bayplan.plugins.dynamic_resources.allocator import Supply
+from bayplan.plugins.dynamic_resources.budget import Budget
+from bayplan.plugins.dynamic_resources.demand import Alternative, Demand
+from bayplan.plugins.dynamic_resources.offer import Offer, is_unusable
+from bayplan.plugins.dynamic_resources.search import ConstraintError, DeviceError, SearchError, TooManyDevicesError
+
+
+def shortage(demand: Demand, offer: Offer, claims: Sequence[ResourceClaim]) -> str:
+    """The requests that lack devices; or all of them, if only together they do."""
+    short = [request for request in demand.requests if all(_is_short(each, offer) for each in request)]
+    counts = "; ".join(_counts(each, offer, claims) for request in short or demand.requests for each in request)
+    if short:
+        return counts
+    if attributes := dict.fromkeys(demand.matched_attributes):
+        return f"{counts}; but too few of them have the same {' and '.join(attributes)}"
+    return f"{counts}; but the requests cannot all be met together"
+
+
+def error_text(error: SearchError, demand: Demand, supply: Supply, claims: Sequence[ResourceClaim]) -> str:
+    """As kube-scheduler words it."""
+    if isinstance(error, TooManyDevicesError):
+        limit = f"exceeds the claim limit of {MOST_DEVICES_PER_CLAIM}"
+        return f"claim {claims[error.claim].key}: number of requested devices {error.count} {limit}"
+    assert isinstance(error, DeviceError)
+    alternative, claim = error.alternative, claims[error.alternative.claim].key
+    pool, position = supply.locate(error.position)
+    pool_name, request = f"{pool.driver}/{pool.name}", f"claim {claim}, request {alternative.name}"
+    if isinstance(error, ConstraintError):
+        device = f"{pool_name}/{pool.devices[position].name}"
+        return f"{request}: cannot add device {device} because a claim constraint would not be satisfied"
+    if not is_unusable(pool, demand):
+        return str(alternative.selects(pool.driver, pool.devices[position], Budget.unlimited(), claim))
+    if alternative.count is None:
+        state = "currently invalid" if pool.is_complete else "currently being updated"
+        return f"{request}: asks for all devices, but resource pool {pool_name} is {state}"
+    return f"pool {pool.name} is invalid: duplicate device name {pool.duplicate}"
+
+
+def _tally(alternative: Alternative, offer: Offer) -> tuple[int, int]:
+    """How many devices match, and how many of those it could take."""
+    matching = offer.matches[alternative.number]
+    return matching.bit_count(), (matching & (offer.usable if alternative.admin_access else offer.free)).bit_count()
+
+
+def _is_short(alternative: Alternative, offer: Offer) -> bool:
+    matching, free = _tally(alternative, offer)
+    return free < (alternative.count or matching or 1)
+
+
+def _counts(alternative: Alternative, offer: Offer, claims: Sequence[ResourceClaim]) -> str:
+    matching, free = _tally(alternative, offer)
+    request = f"claim {claims[alternative.claim].metadata.name}, request {alternative.name}"
+    found = f"{free} of {matching} matching devices free" if matching else "0 matching devices"
+    return f"{request} needs {alternative.count or 'all'}, {found}"
