@@ -172,6 +172,11 @@ class Engine:
         """Only for a write that is known not to have happened."""
         self._conclude(action, None, error)
 
+    def forget_actions(self) -> None:
+        """Drop what has been asked of the driver, after a trial whose pods have all been deleted again."""
+        self.actions.clear()
+        self._context.victims.clear()
+
     def _conclude(self, action: Action, reply: Object | None, error: WriteError | None) -> None:
         context = self._context
         if type(action) is Evict:

@@ -33,6 +33,10 @@ class Explanation:
     is_gated: bool = False
     remedy: Remedy = field(default_factory=Remedy)
 
+    @property
+    def totals(self) -> Ints:
+        return sum(self.scores.values(), np.zeros(len(self.feasible), np.int64))
+
 
 def explain(context: Context, profile: Profile, pod: PodInfo) -> Explanation:
     nodes = context.cluster.nodes
@@ -118,5 +122,5 @@ def _score(explanation: Explanation, filtering: Filtering, nominated: str) -> No
         if len(feasible) > 1 and not takes_nominated:
             raise
     if not explanation.is_gated:
-        totals = sum(explanation.scores.values(), np.zeros(len(feasible), np.int64))
+        totals = explanation.totals
         explanation.best = [nominated] if takes_nominated else feasible.where(totals == totals.max()).names

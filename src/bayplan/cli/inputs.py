@@ -1,0 +1,68 @@
+"""The flags that all offline commands share, and the scenario that they describe."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from bayplan.api.errors import InputError
+
+if TYPE_CHECKING:
+    from bayplan.config.gates import FeatureGates
+    from bayplan.config.schema import Configuration
+    from bayplan.planning.scenario import Scenario
+
+
+@Parameter(name="*", group="Input")
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    files: Annotated[tuple[str, ...], Parameter(name=["--filename", "-f"], allow_leading_hyphen=True)] = ()
+    """A YAML or JSON file, a folder, or - for standard input. Repeat it to lay manifests over a dump."""
+    namespace: Annotated[str, Parameter(name=["--namespace", "-n"])] = "default"
+    """For objects that name none."""
+    config: str | None = None
+    """A KubeSchedulerConfiguration file."""
+    feature_gates: tuple[str, ...] = ()
+    """Such as A=true,B=false."""
+    kubernetes_version: str = "1.34"
+    """Whose defaults to follow: 1.34 to 1.36."""
+    seed: int = 0
+    """Breaks ties; the same seed gives the same answer."""
+
+    def load(self, progress: Callable[[str], None] | None = None, *, nodes_come_later: bool = False) -> Scenario:
+        from bayplan.config.gates import FeatureGates
+        from bayplan.offline.loading import load
+        from bayplan.offline.reading import read
+        from bayplan.planning.scenario import Scenario
+
+        if not self.files:
+            raise InputError("there is no input; give a dump or manifests with -f PATH")
+        started = time.perf_counter()
+        # Nearly all that is allocated lives to the end, so looking for garbage often is wasted time.
+        gc.set_threshold(200_000, 20, 100)
+        gates = FeatureGates.parse(self.feature_gates, self.kubernetes_version)
+        config = read_configuration(self.config, gates)
+        reading = read(self.files, namespace=self.namespace, progress=progress)
+        store = load(reading, [each.scheduler_name for each in config.profiles], nodes_come_later=nodes_come_later)
+        seconds = time.perf_counter() - started
+        return Scenario(store, config, gates, seed=self.seed, namespace=self.namespace, load_seconds=seconds)
+
+
+NO_INPUT = Input()
+
+
+def read_configuration(path: str | None, gates: FeatureGates) -> Configuration:
+    """The file's configuration, or the default one."""
+    from bayplan.config.load import parse_configuration
+    from bayplan.offline.reading import read_document
+
+    document = read_document(path) if path else None
+    try:
+        return parse_configuration({} if path and document is None else document, gates)
+    except InputError as error:
+        raise InputError(f"{path}: {error}" if path else str(error)) from None

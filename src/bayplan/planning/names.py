@@ -1,0 +1,76 @@
+"""From the names that people type to the objects that they mean."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+from bayplan.api.errors import InputError
+from bayplan.api.kinds import KINDS, ObjectT
+from bayplan.api.meta import Object
+from bayplan.api.pod import Pod
+from bayplan.offline.store import Store, ref_of
+
+_SHORT_NAMES = {
+    "Pod": "po",
+    "Deployment": "deploy",
+    "ReplicaSet": "rs",
+    "ReplicationController": "rc",
+    "StatefulSet": "sts",
+    "DaemonSet": "ds",
+    "Job": "job",
+    "CronJob": "cj",
+}
+_KIND_BY_WORD = {
+    word: KINDS[kind] for kind, short in _SHORT_NAMES.items() for word in (short, kind.lower(), KINDS[kind].plural)
+}
+
+
+def find(store: Store, kind: type[ObjectT], name: str, namespace: str = "default") -> ObjectT:
+    """`NAMESPACE/NAME`, or `NAME` in the given namespace or else in the only one that has it."""
+    key = name if "/" in name or not kind.namespaced else f"{namespace}/{name}"
+    if found := store.get(kind, key):
+        return found
+    namesakes = [each for each in store.all(kind) if each.metadata.name == name]
+    if len(namesakes) == 1:
+        return namesakes[0]
+    if namesakes:
+        keys = ", ".join(each.key for each in namesakes[:5])
+        raise InputError(f"several namespaces have a {kind.kind} {name!r} ({keys}); name one as NAMESPACE/NAME")
+    known = (each.key if "/" in name else each.metadata.name for each in store.all(kind))
+    raise InputError(f"the input has no {kind.kind} {name!r}{nearest(name, known)}")
+
+
+def find_workload(store: Store, reference: str, namespace: str = "default") -> Object:
+    """`KIND/NAME` or `KIND/NAMESPACE/NAME`, with the kind as kubectl takes it: `deploy`, `deployments.apps`."""
+    word, _, name = reference.partition("/")
+    kind = _kind_named(word)
+    if kind is None or not name:
+        advice = nearest(word, _KIND_BY_WORD) if name else ""
+        raise InputError(f"{reference!r} names no workload; write it as KIND/NAME, such as deploy/web{advice}")
+    return find(store, kind, name, namespace)
+
+
+def find_pods(store: Store, reference: str, namespace: str = "default") -> list[Pod]:
+    """A pod by `NAME` or `NAMESPACE/NAME`, or a workload's pods by `KIND/NAME`."""
+    if store.get(Pod, reference) or "/" not in reference or not _kind_named(reference.partition("/")[0]):
+        return [find(store, Pod, reference, namespace)]
+    owner = find_workload(store, reference, namespace)
+    if isinstance(owner, Pod):
+        return [owner]
+    owners = {ref_of(owner), *(ref_of(each) for kind in ("ReplicaSet", "Job") for each in _owned(store, kind, owner))}
+    return [pod for ref in sorted(owners) for pod in store.owned(Pod, ref)]
+
+
+def nearest(given: str, known: Iterable[str]) -> str:
+    """A clause that suggests the closest known name, or nothing."""
+    close = difflib.get_close_matches(given, list(known), n=1, cutoff=0.6)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def _kind_named(word: str) -> type[Object] | None:
+    return _KIND_BY_WORD.get(word.lower().partition(".")[0])
+
+
+def _owned(store: Store, kind: str, owner: Object) -> list[Object]:
+    return store.owned(KINDS[kind], ref_of(owner))

@@ -1,0 +1,59 @@
+"""Why one pod, or a group of like pods, cannot be placed: the lines that several reports share."""
+
+from __future__ import annotations
+
+from bayplan.planning.explain import Verdict
+from bayplan.planning.obstacles import Obstacle
+from bayplan.report.page import Page, counted, listed
+
+_OBSTACLES_SHOWN = 8
+_VICTIMS_NAMED = 5
+_NO_VICTIMS = "No preemption victims found for incoming pod"
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+
+def write_why_not(page: Page, verdict: Verdict, indent: int = 2) -> None:
+    if verdict.is_gated or verdict.feasible_count or not verdict.obstacles:
+        page.line(verdict.message or "", indent)
+    if verdict.is_gated and verdict.feasible_count:
+        page.line(f"Once released, it fits on {counted(verdict.feasible_count, 'node')}.", indent)
+        return
+    write_obstacles(page, verdict, indent)
+    if preemption := _preemption(verdict):
+        page.line(preemption, indent, "yellow" if verdict.preemption else "dim")
+
+
+def write_obstacles(page: Page, verdict: Verdict, indent: int = 2) -> None:
+    for obstacle in verdict.obstacles[:_OBSTACLES_SHOWN]:
+        nodes = listed(obstacle.examples, total=obstacle.count)
+        page.line(f"{counted(obstacle.count, 'node')}: {_plain(obstacle.reason)} ({nodes})", indent)
+        if obstacle.summary:
+            page.line(obstacle.summary, indent + 4)
+        if obstacle.also:
+            page.line(_also(obstacle), indent + 4, "dim")
+    page.more(len(verdict.obstacles) - _OBSTACLES_SHOWN, "reason", indent)
+
+
+def _plain(reason: str) -> str:
+    return reason.removeprefix("node(s) ")
+
+
+def _also(obstacle: Obstacle) -> str:
+    return f"also ruled out by: {'; '.join(map(_plain, obstacle.also))}"
+
+
+def _preemption(verdict: Verdict) -> str:
+    if verdict.preemption:
+        victims = verdict.preemption.victims
+        evicted = f"{counted(len(victims), 'pod')}: {listed(victims, _VICTIMS_NAMED)}"
+        return f"Preemption would make room on {verdict.preemption.node} by evicting {evicted}."
+    _, _, said = (verdict.message or "").partition("preemption: ")
+    if not said.startswith("0/"):
+        return f"Preemption: {said}" if said else ""
+    reasons = said.partition(": ")[2].rstrip(".").split(", ")
+    remaining = [reason for reason in reasons if not reason.endswith((_NO_VICTIMS, _NOT_HELPFUL))]
+    if remaining:
+        return f"Preemption cannot help; with every lower-priority pod gone there is still: {', '.join(remaining)}."
+    if any(reason.endswith(_NO_VICTIMS) for reason in reasons):
+        return "Preemption cannot help: no pod of lower priority is in the way."
+    return "Preemption cannot help: evicting pods changes none of this."
