@@ -44,6 +44,7 @@ class Attempt:
                 yield from self.binding.run()
             else:
                 failure = NoFit(filtering)
+                context.observer.entering(pending, "PostFilter")
                 remedy = failure.post_filter()
                 self._fail(failure.message(remedy), failure.rejectors, remedy)
         except RefusedError as refusal:
@@ -55,6 +56,7 @@ class Attempt:
         filtering.pre_filter()
         if filtering.refusals:
             return None
+        self.context.observer.entering(self.pending, "Filter")
         nominated = self.context.nominated_node(filtering.pod)
         if nominated and (fits := filtering.sift(self.context.cluster.nodes_named([nominated]))):
             return fits
@@ -64,7 +66,10 @@ class Attempt:
         """One of the best-scoring nodes, at random. A lone node is not scored."""
         if len(feasible) == 1:
             return feasible[0].name
-        totals, random = Scoring(filtering, feasible).ranking(), self.context.random
+        self.context.observer.entering(self.pending, "PreScore")
+        scoring = Scoring(filtering, feasible)
+        self.context.observer.entering(self.pending, "Score")
+        totals, random = scoring.ranking(), self.context.random
         if totals is None:
             return feasible[random.randrange(len(feasible))].name
         best = np.equal(totals, totals[totals.argmax()]).nonzero()[0]

@@ -42,10 +42,13 @@ class Binding:
         try:
             self._reserve()
             if profile.permit:
+                context.observer.entering(pending, "Permit")
                 yield from self._permit()
             context.queue.stop_recording(pending)
+            context.observer.entering(pending, "PreBind")
             for plugin in profile.pre_bind:
                 yield from self._pre_bind(plugin)
+            context.observer.entering(pending, "Bind")
             yield from self._bind()
         except (AttemptError, RefusedError, GeneratorExit):
             self._give_back()

@@ -72,6 +72,9 @@ class Observer:
     def attempting(self, pending: PendingPod) -> None:
         """An attempt begins."""
 
+    def entering(self, pending: PendingPod, point: str) -> None:
+        """The attempt reaches this extension point. `attempting` stands for PreFilter, and `assumed` for Reserve."""
+
     def assumed(self, pending: PendingPod, node: str) -> None:
         """The attempt has chosen a node."""
 
