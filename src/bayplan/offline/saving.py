@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,10 @@ from bayplan.offline.store import Store
 
 def save(store: Store, path: Path) -> None:
     """Write JSON if the name ends in `.json`, else YAML. The file is replaced whole or not at all."""
-    chunks = _as_json(store) if path.suffix.lower() == ".json" else _as_yaml(store)
+    write_whole(path, _as_json(store) if path.suffix.lower() == ".json" else _as_yaml(store))
+
+
+def write_whole(path: Path, chunks: Iterator[bytes]) -> None:
     try:
         if path.exists() and not path.is_file():
             # A device or a pipe cannot be replaced.
@@ -51,6 +54,11 @@ def _as_json(store: Store) -> Iterator[bytes]:
 
 
 def _as_yaml(store: Store) -> Iterator[bytes]:
+    yield b"apiVersion: v1\nkind: List\nitems:\n"
+    yield from yaml_chunks([to_dict(obj)] for obj in store.objects())
+
+
+def yaml_chunks(trees: Iterable[object]) -> Iterator[bytes]:
     import yaml
 
     class Dumper(yaml.CSafeDumper):
@@ -61,6 +69,5 @@ def _as_yaml(store: Store) -> Iterator[bytes]:
         return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if is_plain else '"')
 
     Dumper.add_representer(str, represent_text)
-    yield b"apiVersion: v1\nkind: List\nitems:\n"
-    for obj in store.objects():
-        yield yaml.dump([to_dict(obj)], Dumper=Dumper, sort_keys=False, encoding="utf-8")
+    for tree in trees:
+        yield yaml.dump(tree, Dumper=Dumper, sort_keys=False, encoding="utf-8")
