@@ -132,6 +132,7 @@ class _Loader:
         store = self.store
         store.drain()
         controllers = Controllers(self._server)
+        controllers.resource_claims.resync()
         for workload in self._workloads():
             ref = ref_of(workload)
             is_new = ref not in self._dumped and not store.owned(Job, ref)

@@ -19,6 +19,7 @@ from bayplan.offline.controllers.daemon_sets import sync_daemon_set
 from bayplan.offline.controllers.deployments import sync_deployment
 from bayplan.offline.controllers.jobs import sync_cron_job, sync_job
 from bayplan.offline.controllers.replica_sets import sync_replica_set
+from bayplan.offline.controllers.resource_claims import ResourceClaims
 from bayplan.offline.controllers.stateful_sets import sync_stateful_set
 from bayplan.offline.controllers.sync import Order, Sync, Trigger
 from bayplan.offline.controllers.unseen import replace_pod
@@ -57,6 +58,7 @@ class Controllers:
         self._server = server
         self._store = server.store
         self._budgets = Budgets(server.store)
+        self.resource_claims = ResourceClaims(server.store)
         self._triggers: defaultdict[Ref, Trigger] = defaultdict(Trigger)
         self._without_owner: list[tuple[Ref, Pod, bool]] = []
         self._deleted: set[Ref] = set()
@@ -75,9 +77,11 @@ class Controllers:
     def settle(self, delete_pod: Callable[[Pod], None]) -> list[Change]:
         """Drain the store and answer its changes until none is left. Returns them all, for other watchers."""
         changes = self._notice_changes()
-        while self._triggers or self._without_owner or self._budgets.stale:
+        while self._triggers or self._without_owner or self.resource_claims.is_stale or self._budgets.stale:
             if self._triggers or self._without_owner:
                 self._sync(delete_pod)
+            elif self.resource_claims.is_stale:
+                self.resource_claims.refresh()
             else:
                 self._budgets.refresh()
             changes += self._notice_changes()
@@ -90,6 +94,7 @@ class Controllers:
         self._triggers.clear()
         self._without_owner.clear()
         self._budgets.stale.clear()
+        self.resource_claims.forget()
         return changes
 
     def _notice_changes(self) -> list[Change]:
@@ -111,6 +116,7 @@ class Controllers:
 
     def _notice_pod(self, old: Pod | None, new: Pod | None) -> None:
         self._budgets.pod_changed(old, new)
+        self.resource_claims.pod_changed(old, new)
         if old is None or not old.metadata.owner_references:
             return
         if new is not None and (not is_active(old) or (is_active(new) and _same_owners(old, new))):
@@ -123,6 +129,7 @@ class Controllers:
             self._triggers[owner].departed.append(new or old)
 
     def _notice_other(self, old: Any, new: Any) -> None:
+        self.resource_claims.other_changed(old, new)
         if isinstance(new, WORKLOAD_KINDS):
             self._deleted.discard(ref_of(new))
             if old is None or old.spec != new.spec:
