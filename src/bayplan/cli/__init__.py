@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from bayplan.api.errors import InputError
 from bayplan.cli.explain import explain
+from bayplan.cli.run import run
 from bayplan.cli.terminal import complain
 
 BAD_INPUT, WENT_WRONG, INTERRUPTED = 2, 3, 130
@@ -22,6 +23,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=lambda value: value or None),
 )
 app.command(explain)
+app.command(run)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -46,6 +46,11 @@ class ApiError(Exception):
         return self.status in (NO_ANSWER, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= 500
 
     @property
+    def may_yet_happen(self) -> bool:
+        """Whether the request may still be on its way, or in the server's hands."""
+        return self.status in (NO_ANSWER, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
+
+    @property
     def is_denial(self) -> bool:
         return self.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
@@ -156,7 +161,9 @@ class Client:
             async with response:
                 error = _refusal(response, await response.read())
             retry_after = response.headers.get("Retry-After", "")
-            if tries_left and error.is_transient and retry_after.isdecimal():
+            # A write that timed out goes back to its caller, who must know that it is in doubt.
+            is_repeatable = error.is_transient and (method == "GET" or not error.may_yet_happen)
+            if tries_left and is_repeatable and retry_after.isdecimal():
                 await asyncio.sleep(min(float(retry_after), _LONGEST_RETRY_AFTER))
             elif not (tries_left == _RETRY_AFTER_TRIES and await self._can_do_better(error, access)):
                 break

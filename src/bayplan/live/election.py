@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from bayplan.api.meta import Struct
 from bayplan.config.schema import LeaderElection
 from bayplan.live import logs, timestamps
-from bayplan.live.client import NO_ANSWER, ApiError, Client, decode
+from bayplan.live.client import NO_ANSWER, ApiError, Client, decode, tolerating
 
 _JITTER = 1.2
 
@@ -44,7 +44,7 @@ class Elector:
         self.name = f"{settings.resource_namespace}/{settings.resource_name}"
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.problem: ApiError | None = None
-        self.has_seen_a_rival = False
+        self.has_read_the_lease = False
         self._client, self._settings = client, settings
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{quote(settings.resource_namespace, safe='')}/leases"
         self._path = f"{self._leases}/{quote(settings.resource_name, safe='')}"
@@ -76,12 +76,19 @@ class Elector:
         seconds, self._certain_until = self._seconds_left(), -math.inf
         try:
             async with asyncio.timeout(seconds):
-                await self._read()
-                if self._lease and self._is_ours():
-                    await self._write(replace(self._lease.spec, holder_identity="", lease_duration_seconds=1))
-                    logs.info("Released the lease", lease=self.name)
+                while not await self._try_to_vacate():
+                    await asyncio.sleep(self._settings.retry_period / 4)
+            logs.info("Released the lease", lease=self.name)
         except (ApiError, TimeoutError) as error:
             logs.error("Could not release the lease; it will expire", lease=self.name, err=str(error) or "timed out")
+
+    async def _try_to_vacate(self) -> bool:
+        with tolerating(HTTPStatus.CONFLICT):  # with our own last renewal
+            await self._read()
+            if self._lease and self._is_ours():
+                await self._write(replace(self._lease.spec, holder_identity="", lease_duration_seconds=1))
+            return True
+        return False
 
     def _seconds_left(self) -> float:
         return self._certain_until - time.monotonic()
@@ -130,7 +137,7 @@ class Elector:
         if self._lease is None or lease.spec != self._lease.spec:
             self._changed_at = time.monotonic()
         self._lease = lease
-        self.has_seen_a_rival |= not self._is_ours()
+        self.has_read_the_lease = True
 
     async def _write(self, record: _Record) -> None:
         method, path = ("PUT", self._path) if self._lease else ("POST", self._leases)

@@ -30,14 +30,14 @@ def error(message: str, **fields: object) -> None:
     _logger.error(message, extra={"fields": fields}, stacklevel=2)
 
 
-def lasting_error(cause: str, message: str, **fields: object) -> None:
+def lasting_error(cause: str, message: str, traceback_of: BaseException | None = None, **fields: object) -> None:
     """Log a fault that every retry meets again, at most once a minute for each `cause`."""
     now = time.monotonic()
     for expired in [known for known, until in _quiet_until.items() if until <= now]:
         del _quiet_until[expired]
     if cause not in _quiet_until:
         _quiet_until[cause] = now + _REPEAT_SECONDS
-        _logger.error(message, extra={"fields": fields}, stacklevel=2)
+        _logger.error(message, exc_info=traceback_of, extra={"fields": fields}, stacklevel=2)
 
 
 class _TextFormatter(logging.Formatter):

@@ -22,3 +22,11 @@ class Serving:
     always_allow_paths: tuple[str, ...]
     authorized_ttl: float
     unauthorized_ttl: float
+
+
+@dataclass(frozen=True)
+class Options:
+    master: str
+    shadow: bool
+    flush_after: float
+    serving: Serving

@@ -5,12 +5,13 @@ from __future__ import annotations
 import random
 from collections.abc import AsyncIterator, Callable, Mapping
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from urllib.parse import urlencode
 
 import msgspec
 
 from bayplan.api import kinds
+from bayplan.api.kinds import ObjectT
 from bayplan.api.meta import Object, ObjectMeta, Struct
 from bayplan.api.pod import Pod, PodSpec
 from bayplan.live.client import ApiError, Client, Status, decode, group_path
@@ -110,6 +111,10 @@ async def watch_objects(
                     status = decode(bytes(event.object), Status)
                     raise ApiError(status.code or HTTPStatus.INTERNAL_SERVER_ERROR, status.message)
                 take(event.type, _read(kind, event.object))
+
+
+def read_reply(kind: type[ObjectT], reply: bytes) -> ObjectT:
+    return cast("ObjectT", _read(kind, msgspec.Raw(reply)).obj)
 
 
 async def _whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:

@@ -1,0 +1,98 @@
+"""Feeds the engine with what the watches see. An object that cannot be read is reported, and stops nothing else."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from bayplan.api.meta import Object
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+from bayplan.engine.engine import Engine
+from bayplan.live import logs
+from bayplan.live.client import Client
+from bayplan.live.reading import Read
+from bayplan.live.reflector import Reflector
+
+
+class Mirror:
+    """`changes` is set whenever the engine may have something new to do."""
+
+    def __init__(self, client: Client, engine: Engine) -> None:
+        self.changes = asyncio.Event()
+        self.reflectors = {kind: Reflector(client, kind, self, self.changes.set) for kind in engine.kinds}
+        # Called just before the engine hears that a pending pod is on a node, and after it hears that a pod is gone.
+        self.on_binding: list[Callable[[Pod, str], None]] = []
+        self.on_pod_deleted: list[Callable[[Pod], None]] = []
+        self._engine = engine
+        self._unreadable: set[str] = set()
+
+    @property
+    def has_synced(self) -> bool:
+        return all(reflector.has_synced for reflector in self.reflectors.values())
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the room on each node is known. A stale view of any other kind cannot overfill one."""
+        return self.reflectors[Pod].is_current and self.reflectors[Node].is_current
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as watches:
+            for reflector in self.reflectors.values():
+                watches.create_task(reflector.run())
+
+    def changed(self, read: Read, previous: Object | None) -> None:
+        obj = read.obj
+        self._engine.advance(time.monotonic())
+        problem = read.problem or self._apply(obj, previous)
+        if problem:
+            self._set_aside(obj, previous, problem)
+        elif self._unreadable:
+            self._clear(obj)
+        self.changes.set()
+
+    def deleted(self, obj: Object) -> None:
+        self._engine.advance(time.monotonic())
+        self._engine.delete(obj)
+        self._clear(obj)
+        if isinstance(obj, Pod):
+            for listener in self.on_pod_deleted:
+                listener(obj)
+        self.changes.set()
+
+    def _apply(self, obj: Object, previous: Object | None) -> str:
+        try:
+            if self.on_binding and previous and (node := _node_of(obj)) and not _node_of(previous):
+                self._announce_binding(previous, node)
+            self._engine.apply(obj)
+        except (ValueError, ArithmeticError) as error:
+            return str(error) or type(error).__name__
+        return ""
+
+    def _announce_binding(self, pod: Object, node: str) -> None:
+        if isinstance(pod, Pod) and pod.metadata.uid not in self._unreadable:
+            for listener in self.on_binding:
+                listener(pod, node)
+
+    def _set_aside(self, obj: Object, previous: Object | None, problem: str) -> None:
+        node = _node_of(obj)
+        if node:
+            self._engine.quarantine(obj.key, node)
+        # An outdated copy must not be acted on; but that of a placed pod still says whom it keeps away.
+        if previous and not _node_of(previous):
+            self._engine.delete(obj)
+        if obj.metadata.uid not in self._unreadable:
+            self._unreadable.add(obj.metadata.uid)
+            effect = f"node {node} takes no more pods" if node else "it is left out"
+            logs.error("Could not read an object", kind=obj.kind, name=obj.key, effect=effect, err=problem)
+
+    def _clear(self, obj: Object) -> None:
+        if obj.metadata.uid in self._unreadable:
+            self._unreadable.remove(obj.metadata.uid)
+            if isinstance(obj, Pod):
+                self._engine.quarantine(obj.key, None)
+
+
+def _node_of(obj: Object) -> str:
+    return obj.spec.node_name if isinstance(obj, Pod) else ""

@@ -1,0 +1,68 @@
+"""Puts the parts of `bayplan run` together."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import signal
+from contextlib import AsyncExitStack
+from importlib.metadata import version
+
+from bayplan.api.errors import InputError
+from bayplan.config.gates import FeatureGates
+from bayplan.config.load import effective_configuration
+from bayplan.config.schema import Configuration
+from bayplan.engine.engine import Engine
+from bayplan.live import logs
+from bayplan.live.client import Client
+from bayplan.live.credentials import Credentials, Source, is_in_cluster
+from bayplan.live.delegation import Delegate
+from bayplan.live.metrics import EngineGauges, Metrics
+from bayplan.live.options import Options, Serving
+from bayplan.live.scheduler import Scheduler
+from bayplan.live.serving import Pages, serve
+
+
+def run_scheduler(config: Configuration, gates: FeatureGates, options: Options) -> bool:
+    """Be the cluster's scheduler until SIGTERM or SIGINT (True), or until the lease is lost (False)."""
+    if config.extenders:
+        raise InputError(
+            "extenders: bayplan cannot call extenders yet; remove them, or keep kube-scheduler for their pods"
+        )
+    source = Source(config.client_connection.kubeconfig, master=options.master)
+    if source == Source() and not is_in_cluster():
+        raise InputError(
+            "no API server to talk to: outside a pod, give --kubeconfig or, with --config, "
+            "set clientConnection.kubeconfig in that file"
+        )
+    return asyncio.run(_run(Credentials(source), config, gates, options))
+
+
+async def _run(credentials: Credentials, config: Configuration, gates: FeatureGates, options: Options) -> bool:
+    metrics = Metrics(credentials.access.server)
+    # Unlike offline, ties should not fall the same way after every restart.
+    engine = Engine(config, gates, seed=secrets.randbits(32), observer=metrics, flush_after=options.flush_after)
+    metrics.registry.register(EngineGauges(engine))
+    async with AsyncExitStack() as resources:
+        client = await resources.enter_async_context(Client(credentials, metrics.requested))
+        scheduler = Scheduler(client, engine, config, metrics, options.shadow)
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop_signal, scheduler.stopping.set)
+        if options.serving.secure_port:
+            pages = Pages(scheduler.probes(), metrics.render, effective_configuration(config, gates))
+            delegate = await _delegate(options.serving, resources)
+            await resources.enter_async_context(serve(options.serving, delegate, pages))
+        logs.info("Starting bayplan", version=version("bayplan"), server=client.server)
+        return await scheduler.run()
+
+
+async def _delegate(serving: Serving, resources: AsyncExitStack) -> Delegate:
+    kubeconfigs = (serving.authentication_kubeconfig, serving.authorization_kubeconfig)
+    clients = {
+        kubeconfig: await resources.enter_async_context(Client(Credentials(Source(kubeconfig))))
+        for kubeconfig in set(kubeconfigs)
+        if kubeconfig or is_in_cluster()
+    }
+    if not all(kubeconfig in clients for kubeconfig in kubeconfigs):
+        logs.info("Without --authentication-kubeconfig and --authorization-kubeconfig, no token opens /metrics")
+    return Delegate(serving, clients.get(kubeconfigs[0]), clients.get(kubeconfigs[1]))

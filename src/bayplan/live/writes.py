@@ -1,0 +1,153 @@
+"""Carries out the engine's actions. The engine hears that a write failed only when it is known not to have happened."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+
+from bayplan.api.kinds import merge_patch
+from bayplan.api.meta import Condition, Object
+from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
+from bayplan.engine.actions import Bind, Evict, Patch, ReportFailure, SkipDeleting, WriteNomination
+from bayplan.live import logs
+from bayplan.live.client import MERGE_PATCH, METADATA_ONLY, ApiError, Client, decode, object_path, retrying, tolerating
+from bayplan.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, EventRecorder
+from bayplan.live.pacing import Backoff, Lane
+from bayplan.live.reading import read_reply
+from bayplan.live.statuses import StatusWriter, condition_changes
+
+_TRIES = 4
+_DOUBT_SECONDS = 60  # the API server abandons a request after this long
+
+
+class Writer:
+    def __init__(self, client: Client, lane: Lane, statuses: StatusWriter, events: EventRecorder) -> None:
+        self._client, self._lane, self._statuses, self._events = client, lane, statuses, events
+
+    def tell(self, action: ReportFailure | WriteNomination | SkipDeleting) -> None:
+        """Queue what needs no answer."""
+        pod = action.pod
+        match action:
+            case ReportFailure(_, reason, message, nominated_node):
+                self._statuses.report(pod, nominated_node, Condition("PodScheduled", "False", reason, message))
+                self._events.record(FAILED_SCHEDULING, _profile(pod), pod, message)
+            case WriteNomination(_, node):
+                self._statuses.report(pod, node)
+            case SkipDeleting():
+                self._events.record(FAILED_SCHEDULING, _profile(pod), pod, f"skip schedule deleting pod: {pod.key}")
+
+    async def perform(self, action: Bind | Patch | Evict) -> Object | None:
+        """Raises `ApiError`. A `Patch` gives the patched object."""
+        match action:
+            case Bind(pod, node):
+                await self._bind(pod, node)
+                self._events.record(SCHEDULED, _profile(pod), pod, f"Successfully assigned {pod.key} to {node}")
+            case Evict():
+                await self._evict(action)
+            case Patch():
+                return await self._patch(action)
+        return None
+
+    async def _bind(self, pod: Pod, node: str) -> None:
+        """A pod is bound at most once, so the request can be repeated until its fate is known."""
+        metadata = {"namespace": pod.metadata.namespace, "name": pod.metadata.name, "uid": pod.metadata.uid}
+        body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}}
+
+        def is_decided() -> bool:
+            watched = self._statuses.as_watched(pod)
+            return watched is None or bool(watched.spec.node_name)
+
+        try:
+            await _until_certain(
+                partial(self._client.request, "POST", f"{object_path(pod)}/binding", body, lane=self._lane), is_decided
+            )
+        except ApiError:
+            current = self._statuses.as_watched(pod) if is_decided() else await self._fetch_at_any_cost(pod)
+            if current is None or current.spec.node_name != node:
+                raise
+
+    async def _fetch_at_any_cost(self, pod: Pod) -> Pod | None:
+        backoff = Backoff()
+        while True:
+            try:
+                return await self._statuses.fetch(pod)
+            except ApiError as error:
+                if not error.is_transient:
+                    return self._statuses.as_watched(pod)
+            await backoff.pause()
+
+    async def _evict(self, eviction: Evict) -> None:
+        outcomes = await asyncio.gather(
+            *(self._delete_victim(victim, eviction) for victim in eviction.victims), return_exceptions=True
+        )
+        for outcome in outcomes:
+            if outcome is not None:
+                raise outcome
+
+    async def _delete_victim(self, victim: Pod, eviction: Evict) -> None:
+        preemptor = eviction.preemptor
+        message = f"{_profile(preemptor)}: preempting to accommodate a higher priority pod"
+        mark = Condition("DisruptionTarget", "True", "PreemptionByScheduler", message)
+        await self._statuses.patch(victim, lambda pod: condition_changes(pod, mark))
+        # Without the UID, a repeated request could delete the victim's replacement.
+        options = {"preconditions": {"uid": victim.metadata.uid}}
+        delete = partial(
+            self._client.request, "DELETE", object_path(victim), options, accept=METADATA_ONLY, lane=self._lane
+        )
+        with tolerating(HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+            await _until_certain(delete, lambda: self._statuses.as_watched(victim) is None)
+        logs.info("Preempted a pod", 2, victim=victim.key, preemptor=preemptor.key, node=eviction.node)
+        note = f"Preempted by pod {preemptor.metadata.uid} on node {eviction.node}"
+        self._events.record(PREEMPTED, _profile(preemptor), victim, note, related=preemptor)
+
+    async def _patch(self, action: Patch) -> Object:
+        send = partial(self._client.request, lane=self._lane)
+        path = object_path(action.target)
+        target = f"{path}/{action.subresource}" if action.subresource else path
+        try:
+            reply = await _until_certain(partial(send, "PATCH", target, action.patch, content_type=MERGE_PATCH))
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT and not error.is_transient:
+                raise
+            # The conflict may be with an earlier try of our own.
+            reply = await retrying(partial(send, "GET", path), _TRIES)
+            if not _holds(decode(reply, dict[str, Any]), action.patch):
+                raise
+        return read_reply(type(action.target), reply)
+
+
+async def _until_certain(
+    write: Callable[[], Awaitable[bytes]], is_decided: Callable[[], bool] = lambda: False
+) -> bytes:
+    """Repeat a write until it succeeds, the watch has decided the matter, or no earlier try can still arrive."""
+    backoff, doubt_until, tries = Backoff(), 0.0, 0
+    while True:
+        try:
+            return await write()
+        except ApiError as error:
+            tries += 1
+            if error.may_yet_happen:
+                doubt_until = time.monotonic() + _DOUBT_SECONDS
+                logs.lasting_error("doubt", "The outcome of a write is unknown; repeating it", err=error)
+            is_final = error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT) or is_decided()
+            if is_final or (time.monotonic() > doubt_until and (tries >= _TRIES or not error.is_transient)):
+                raise
+        await backoff.pause()
+
+
+def _holds(document: dict[str, Any], patch: dict[str, Any]) -> bool:
+    """Whether the patch, but for its precondition, would change nothing."""
+    version = {"metadata": {"resourceVersion": document["metadata"]["resourceVersion"]}}
+    return bool(
+        merge_patch(merge_patch(document, msgspec.json.decode(msgspec.json.encode(patch))), version) == document
+    )
+
+
+def _profile(pod: Pod) -> str:
+    return pod.spec.scheduler_name or DEFAULT_SCHEDULER
