@@ -112,12 +112,12 @@ class DynamicResources(Plugin):
     def post_filter(self, pod: PodInfo, failure: Failure) -> Remedy:
         state = failure.state(self.name)
         if not isinstance(state, _Attempt):
-            return Remedy("no new claims to deallocate")
+            return Remedy()
         for claim in state.claims:
             consumers = {each.uid for each in claim.status.reserved_for}
             if claim.key in state.in_the_way and consumers <= {pod.object.metadata.uid}:
                 return Remedy("deallocation of ResourceClaim completed", writes=(writes.deallocate_claim(claim),))
-        return Remedy("still not schedulable")
+        return Remedy()
 
     def reserve(self, pod: PodInfo, node: str, state: Any) -> _Attempt | Skip | Unschedulable:
         if not isinstance(state, _Attempt):
