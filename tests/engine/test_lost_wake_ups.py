@@ -1,0 +1,72 @@
+"""With the periodic flush off, no pod is ever left waiting that fits, or could preempt, when judged afresh."""
+
+import pytest
+
+from bayplan.engine.pending import Place
+from bayplan.plugins.registry import BUILT_IN
+from tests.engine.worlds import RULES, World
+from tests.support.harness import Harness
+
+STEPS = 60
+# The rules under which each plugin's hints alone must free a pod.
+SETTINGS_OF = {
+    "NodeUnschedulable": ["cordon"],
+    "TaintToleration": ["taints"],
+    "NodeAffinity": ["node affinity"],
+    "NodePorts": ["ports"],
+    "NodeResourcesFit": ["resources"],
+    "PodTopologySpread": ["spread", "default spread"],
+    "InterPodAffinity": ["pod affinity"],
+}
+
+
+def stranded_pod(seed, rules, priorities=(0,), gates=None):
+    """Play random changes, and say when a pod is first left waiting although it could go somewhere."""
+    world = World(seed, rules, priorities)
+    harness = Harness(*map(world.node, "ab"), config=world.config(), gates=gates)
+    for step in range(STEPS):
+        world.change(harness)
+        harness.at(step * 20)
+        assert not harness.raised
+        waiting = [each.pod.object for each in harness.engine.queue.pods.values() if each.place is Place.UNSCHEDULABLE]
+        judge = harness.afresh().engine if waiting else None
+        for pod in waiting:
+            if judge.fits(pod):
+                return f"seed {seed}, step {step}: {pod.key} fits"
+            can_preempt = len(priorities) > 1 and not pod.status.nominated_node_name
+            if can_preempt and judge.explain(pod).remedy.victims:
+                return f"seed {seed}, step {step}: {pod.key} could preempt"
+    return None
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_one_plugin_loses_no_wake_up(rule):
+    assert not any(stranded := [stranded_pod(seed, [rule]) for seed in range(10)]), stranded
+
+
+@pytest.mark.parametrize("gates", [{}, {"SchedulerQueueingHints": False}], ids=["hints", "no hints"])
+def test_all_plugins_together_lose_no_wake_up(gates):
+    assert not any(stranded := [stranded_pod(seed, RULES, gates=gates) for seed in range(12)]), stranded
+
+
+@pytest.mark.parametrize("rules", [RULES, ("resources", "pod affinity"), ("resources", "spread"), ("ports",)], ids=str)
+def test_no_chance_to_preempt_is_lost(rules):
+    assert not any(stranded := [stranded_pod(seed, rules, (0, 5, 9)) for seed in range(6)]), stranded
+
+
+def every_hint():
+    profile = Harness(config=World(0, ["default spread"]).config()).engine.profiles["default-scheduler"]
+    for name in SETTINGS_OF:
+        for number, hint in enumerate(profile.plugins[name].hints()):
+            # These two are the ReplicaSet's hint over again, and the world has neither.
+            if hint.kind.__name__ not in ("ReplicationController", "StatefulSet"):
+                yield pytest.param(name, number, id=f"{name}-{hint.kind.__name__}")
+
+
+@pytest.mark.parametrize(("name", "number"), list(every_hint()))
+def test_breaking_any_one_hint_is_noticed(name, number, monkeypatch):
+    plugin = next(each for each in BUILT_IN if each.name == name)
+    hints = plugin.hints
+    monkeypatch.setattr(plugin, "hints", lambda self: [h for at, h in enumerate(hints(self)) if at != number])
+
+    assert any(stranded_pod(seed, [rule]) for seed in range(200) for rule in SETTINGS_OF[name])
