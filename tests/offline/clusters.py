@@ -4,9 +4,14 @@ import copy
 
 from bayplan.api.kinds import merge_patch, to_dict
 from bayplan.api.pod import Pod
+from bayplan.config.gates import FeatureGates
+from bayplan.config.load import parse_configuration
 from bayplan.offline.loading import load
 from bayplan.offline.pods import is_pending
 from bayplan.offline.reading import read
+from bayplan.offline.timeline import parse_timeline
+from bayplan.planning.scenario import Scenario
+from bayplan.planning.simulate import simulate
 from tests.support.objects import container, node, obj
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
@@ -65,3 +70,23 @@ def cron_job(name, **spec):
 def budget(app, status=None, **spec):
     spec = {"selector": {"matchLabels": {"app": app}}, **spec}
     return obj("policy/v1", "PodDisruptionBudget", app, "default", spec=spec, status=status)
+
+
+def scenario(*objects, nodes_come_later=False):
+    gates = FeatureGates({})
+    store = load(read([listed(objects)]), ["default-scheduler"], nodes_come_later=nodes_come_later)
+    return Scenario(store, parse_configuration(None, gates), gates)
+
+
+def simulated(*objects, steps=(), stories=()):
+    timeline = parse_timeline(list(steps), "events.yaml")
+    return simulate(scenario(*objects, nodes_come_later=timeline.adds_nodes), timeline, stories=stories)
+
+
+def outcome(result, name):
+    """Of the last pod with this name."""
+    return [each for each in result.pods if each.pod == f"default/{name}"][-1]
+
+
+def named(kind, name, **body):
+    return merge_patch({"kind": kind, "metadata": {"name": name}}, body)

@@ -68,6 +68,11 @@ class Store:
     def get(self, kind: type[ObjectT], key: str) -> ObjectT | None:
         return self._tables[kind].get(key)
 
+    def latest(self, obj: ObjectT) -> ObjectT | None:
+        """This very object as it is now: not a later one of the same name."""
+        found: ObjectT | None = self._tables[type(obj)].get(obj.key)
+        return found if found is not None and found.metadata.uid == obj.metadata.uid else None
+
     def find(self, ref: Ref) -> Object | None:
         kind = KINDS.get(ref[0])
         return self.get(kind, ref[1]) if kind else None
