@@ -128,7 +128,7 @@ def test_no_pod_is_preempted_for_a_device():
 
     assert harness.victims == []
     assert harness.messages["vip"] == (
-        "0/1 nodes are available: 1 cannot allocate all claims. still not schedulable, "
+        "0/1 nodes are available: 1 cannot allocate all claims. "
         "preemption: 0/1 nodes are available: 1 Preemption is not helpful for scheduling."
     )
 
