@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from bayplan.api.meta import Object
 from bayplan.api.workloads import Deployment, ReplicaSet, StatefulSet
+from bayplan.offline.reading.notices import Notices
 from bayplan.offline.reading.parsing import Json, as_tree, mapping_at
 
 # These run pods even when their spec is silent about it.
@@ -38,12 +39,12 @@ class _Autoscaler(NamedTuple):
 
 
 class ForeignObjects:
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, notices: Notices) -> None:
         self.kinds: set[str] = set()
         self._namespace = namespace
+        self._notices = notices
         self._makers: list[_Maker] = []
         self._autoscalers: list[_Autoscaler] = []
-        self._kustomization = ""
 
     def add(self, json: Json, kind: str, source: str) -> None:
         self.kinds.add(kind)
@@ -52,7 +53,10 @@ class ForeignObjects:
         tree = as_tree(json, source)
         metadata, spec = mapping_at(tree, "metadata"), mapping_at(tree, "spec")
         if kind == "Kustomization" and any(tree.get(change) for change in _KUSTOMIZE_CHANGES):
-            self._kustomization = self._kustomization or source
+            advice = "to include them, use `kubectl kustomize FOLDER | bayplan … -f -`"
+            self._notices.add(source, f"the changes in this Kustomization were not applied; {advice}")
+        elif kind == "Status" and tree.get("status") == "Failure":
+            self._notices.add(source, "holds an error from the API server in place of objects; dump them again")
         elif kind == "HorizontalPodAutoscaler" and isinstance(least := spec.get("minReplicas"), int):
             target = mapping_at(spec, "scaleTargetRef")
             key = f"{metadata.get('namespace') or self._namespace}/{target.get('name')}"
@@ -60,35 +64,22 @@ class ForeignObjects:
         elif kind in _RUN_PODS or _asks_for_pods(spec, _LEVELS_SEARCHED):
             self._makers.append(_Maker(kind, str(metadata.get("name", "")), source))
 
-    def warnings(self, objects: Sequence[Object]) -> list[str]:
-        """What is missing, given the objects that were read."""
-        warnings = [*self._hidden_pods(objects), *self._replicas_below_minimum(objects)]
-        if self._kustomization:
-            warnings.append(
-                f"{self._kustomization}: the changes in this Kustomization were not applied; "
-                "to include them, use `kubectl kustomize FOLDER | bayplan … -f -`"
-            )
-        return warnings
+    def warn(self, objects: Sequence[Object]) -> None:
+        """Say what is missing, given the objects that were read."""
+        if self._makers:
+            self._warn_of_hidden_pods(objects)
+        if self._autoscalers:
+            self._warn_of_too_few_replicas(objects)
 
-    def _hidden_pods(self, objects: Sequence[Object]) -> Iterator[str]:
-        if not self._makers:
-            return
+    def _warn_of_hidden_pods(self, objects: Sequence[Object]) -> None:
         # In a dump, what an operator has made is there too, and names it as its owner.
         owners = {(owner.kind, owner.name) for obj in objects for owner in obj.metadata.owner_references}
-        by_kind: dict[str, list[_Maker]] = {}
-        for maker in self._makers:
-            if (maker.kind, maker.name) not in owners:
-                by_kind.setdefault(maker.kind, []).append(maker)
-        for first, *others in by_kind.values():
-            more = f" (and {len(others)} more of this kind)" if others else ""
-            yield (
-                f"{first.source}: {first.kind} {first.name}{more} probably runs pods that bayplan cannot see; "
-                "to count them, add the workloads that its operator creates"
-            )
+        for kind, name, source in self._makers:
+            if (kind, name) not in owners:
+                problem = f"probably runs pods that bayplan cannot see; to count them, add each {kind}'s workloads"
+                self._notices.add(f"{source}: {kind} {name}", problem)
 
-    def _replicas_below_minimum(self, objects: Sequence[Object]) -> Iterator[str]:
-        if not self._autoscalers:
-            return
+    def _warn_of_too_few_replicas(self, objects: Sequence[Object]) -> None:
         replicas: dict[tuple[str, str], int] = {}
         for obj in objects:
             if isinstance(obj, Deployment | ReplicaSet | StatefulSet):
@@ -97,9 +88,10 @@ class ForeignObjects:
         for target, least, source in self._autoscalers:
             # An autoscaler leaves a workload with no replicas alone.
             if 0 < replicas.get(target, 0) < least:
-                yield (
-                    f"{source}: a HorizontalPodAutoscaler would raise {' '.join(target)} from {replicas[target]} to "
-                    f"at least {least} replicas; bayplan does not autoscale, so set its replicas to count them"
+                self._notices.add(
+                    source,
+                    f"a HorizontalPodAutoscaler would raise {' '.join(target)} from {replicas[target]} to at least "
+                    f"{least} replicas; bayplan does not autoscale, so set its replicas to count them",
                 )
 
 

@@ -1,8 +1,12 @@
-"""Warnings, each said once however many objects call for it."""
+"""What we tell the user: each warning once however many objects call for it, and nothing a terminal would obey."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bayplan.api.errors import InputError
 
 
 class Notices:
@@ -15,8 +19,21 @@ class Notices:
         self._counts[problem] += 1
 
     def warnings(self) -> list[str]:
-        return [f"{place}{self._others(problem)}: {problem}" for problem, place in self._first_places.items()]
+        return [_printable(f"{at}{self._others(problem)}: {problem}") for problem, at in self._first_places.items()]
 
     def _others(self, problem: str) -> str:
         others = self._counts[problem] - 1
         return f" (and {others:,} more)" if others else ""
+
+
+@contextmanager
+def printable_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_printable(str(error))) from None
+
+
+def _printable(message: str) -> str:
+    """Messages quote names and keys, which may hold line breaks, escape codes or invisible characters."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in message)

@@ -18,7 +18,7 @@ from bayplan.api.selectors import is_dns_subdomain
 from bayplan.offline.reading import rules, versions
 from bayplan.offline.reading.foreign import ForeignObjects
 from bayplan.offline.reading.notices import Notices
-from bayplan.offline.reading.parsing import RENDER_FIRST, Json, as_tree, mapping_at
+from bayplan.offline.reading.parsing import UNRENDERED, Json, as_tree, mapping_at
 from bayplan.offline.reading.spelling import likely_spelling, misspellings
 from bayplan.offline.reading.type_errors import explain_type_error
 from bayplan.offline.reading.validation import FieldError, Validator
@@ -33,9 +33,9 @@ _NEW = Validator(rules.ESSENTIAL, rules.EXPECTED, rules.ON_CREATION)
 
 class ObjectDecoder:
     def __init__(self, namespace: str, extra_kinds: Sequence[type[Object]], notices: Notices) -> None:
-        self.foreign = ForeignObjects(namespace)
+        self.foreign = ForeignObjects(namespace, notices)
         self._namespace = namespace
-        self._kinds = (*extra_kinds, *KINDS.values())
+        self._extra_kinds = extra_kinds
         self._notices = notices
         self._struct_for = cache(self._find_struct)
 
@@ -60,12 +60,14 @@ class ObjectDecoder:
         return self._checked(kind, tree, source, may_be_template=b"{{" in bytes(json))
 
     def _find_struct(self, api_version: str, kind_name: str) -> type[Object] | None:
-        candidates = {kind.kind: kind for kind in reversed(self._kinds) if versions.is_kind(kind, api_version)}
-        if kind_name not in candidates:
-            if "{{" in api_version + kind_name:
-                raise FieldError(f"is an unrendered {{{{ }}}} template; {RENDER_FIRST}", "kind")
-            if meant := likely_spelling(kind_name, candidates, _KIND_LIKENESS):
-                raise FieldError(f"{kind_name!r} is not a kind; did you mean {meant}?", "kind")
+        for kind in self._extra_kinds:
+            if kind.kind == kind_name and versions.group_of(kind.api_version) == versions.group_of(api_version):
+                return kind
+        if "{{" in api_version + kind_name:
+            raise FieldError(UNRENDERED, "apiVersion and kind")
+        candidates = {name: kind for name, kind in KINDS.items() if versions.is_kind(kind, api_version)}
+        if kind_name not in candidates and (meant := likely_spelling(kind_name, candidates, _KIND_LIKENESS)):
+            raise FieldError(f"{kind_name!r} is not a kind; did you mean {meant}?", "kind")
         return candidates.get(kind_name)
 
     def _checked(self, kind: type[Object], tree: Any, source: str, *, may_be_template: bool) -> Object:
@@ -139,7 +141,7 @@ def _refuse_templates(obj: Object) -> None:
     """`{{` is at home in commands and annotations, but in no field that we read."""
     for path, text in _strings(msgspec.to_builtins(obj), ""):
         if "{{" in text:
-            raise FieldError(f"{text!r:.80} is an unrendered template; {RENDER_FIRST}", path.lstrip("."))
+            raise FieldError(f"{text!r:.80} {UNRENDERED}", path.lstrip("."))
 
 
 def _strings(node: object, path: str) -> Iterator[tuple[str, str]]:

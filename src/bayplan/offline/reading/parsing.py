@@ -14,12 +14,22 @@ from bayplan.offline.reading.yaml_scalars import resolve_plain
 
 Json: TypeAlias = bytes | msgspec.Raw
 
-RENDER_FIRST = "render it first, for example with `helm template CHART | bayplan … -f -`"
-CUT_SHORT = "ends too early; it was probably cut short, so save or copy it again"
+UNRENDERED = "is an unrendered {{ }} template; render it first, for example with `helm template CHART | bayplan … -f -`"
+CUT_SHORT = "was probably cut short; save or copy it again"
 
 _STARTS_AS_JSON = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\])')
-_TEMPLATE_ACTION = re.compile(rb"^[^#\n{]*(?:\{\{|\{%)", re.MULTILINE)
 _KUBECTL_TEXT = re.compile(rb"\s*(?:(?:NAMESPACE +)?NAME {2,}[A-Z]|Name: {2,}\S)")
+# Signs of what is behind a syntax error, each with the number of lines back from it that it may be.
+_CAUSES = (
+    (1, re.compile(rb"[^#{]*\{[{%]"), UNRENDERED),
+    (3, re.compile(rb"""[^#{"']*\{[{%]"""), UNRENDERED),
+    (200, re.compile(rb"\{[{%]"), UNRENDERED),
+    (1, re.compile(rb" *\t"), "is indented with a tab, which YAML forbids; use spaces"),
+    (2, re.compile(rb"[^#]{0,200}?\xc2\xa0"), "has a non-breaking space, as text from a web page does; retype it"),
+    (1, re.compile(rb"```"), "has a Markdown fence; remove the lines of ```"),
+    (3, re.compile(rb"\s*(?://|/\*)"), "has a comment of a kind that neither JSON nor YAML allows; remove it"),
+    (3, re.compile(rb"<{7} |={7}|>{7} "), "has a merge conflict marker; resolve the conflict"),
+)
 # Past this size, broken JSON is not a flow-style YAML file that somebody typed.
 _LARGEST_TYPED = 4_000_000
 
@@ -49,8 +59,8 @@ class Parsed(NamedTuple):
     repeated_keys: Sequence[tuple[str, str]] = ()  # each after its source
 
 
-def shape_of(json: Json) -> Shape:
-    return _SHAPE.decode(json)
+def outlined(json: Json, source: str) -> Parsed:
+    return Parsed(json, _decode(_SHAPE, json, source), source)
 
 
 def parse(data: bytes, name: str) -> list[Parsed]:
@@ -76,12 +86,7 @@ def parse(data: bytes, name: str) -> list[Parsed]:
 
 def as_tree(json: Json, source: str) -> Any:
     """A document as dicts and lists, which are safe to recurse into."""
-    try:
-        tree = _TREE.decode(json)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f"{source}: is not valid JSON ({error}); correct it") from None
-    except RecursionError:
-        raise InputError(f"{source}: {TOO_DEEP}") from None
+    tree = _decode(_TREE, json, source)
     text = bytes(json)
     if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _is_too_deep(tree):
         raise InputError(f"{source}: {TOO_DEEP}")
@@ -95,6 +100,15 @@ def mapping_at(tree: Any, *path: str) -> dict[str, Any]:
     return tree if isinstance(tree, dict) else {}
 
 
+def _decode(decoder: msgspec.json.Decoder[Any], json: Json, source: str) -> Any:
+    try:
+        return decoder.decode(json)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise _json_refusal(bytes(json), source, str(error)) from None
+    except RecursionError:
+        raise InputError(f"{source}: {TOO_DEEP}") from None
+
+
 def _is_too_deep(tree: object) -> bool:
     level: list[Any] = [tree]
     for _ in range(MAX_DEPTH):
@@ -106,11 +120,11 @@ def _is_too_deep(tree: object) -> bool:
 
 def _parse_json(data: bytes, name: str) -> list[Parsed]:
     try:
-        return [Parsed(data, shape_of(data), name)]
+        return [Parsed(data, _SHAPE.decode(data), name)]
     except msgspec.DecodeError as error:
         if "trailing characters" not in str(error):
             raise
-    return [Parsed(json, shape_of(json), name) for json in _CONCATENATED.decode_lines(data)]
+    return [Parsed(json, _SHAPE.decode(json), name) for json in _CONCATENATED.decode_lines(data)]
 
 
 def _parse_yaml(data: bytes, name: str) -> Iterator[Parsed]:
@@ -120,7 +134,7 @@ def _parse_yaml(data: bytes, name: str) -> Iterator[Parsed]:
         for document in yaml_documents(data):
             yield Parsed(
                 document.json,
-                shape_of(document.json),
+                _SHAPE.decode(document.json),
                 f"{name}:{document.line}",
                 [f"{name}:{line}" for line in document.item_lines],
                 [(f"{name}:{line}", key) for line, key in document.repeated_keys],
@@ -131,7 +145,9 @@ def _parse_yaml(data: bytes, name: str) -> Iterator[Parsed]:
 
 def _json_refusal(data: bytes, name: str, problem: str) -> InputError:
     if "truncated" in problem:
-        return InputError(f"{name}: {CUT_SHORT}")
+        return InputError(f"{name}: ends in the middle of its JSON, so it {CUT_SHORT}")
+    if "utf-8" in problem.lower():
+        return InputError(f"{name}: is not UTF-8 text; save it as UTF-8")
     match = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", problem)
     if match is None:
         return InputError(f"{name}: is not valid JSON ({problem}); correct it")
@@ -141,12 +157,11 @@ def _json_refusal(data: bytes, name: str, problem: str) -> InputError:
 
 
 def _refusal(data: bytes, name: str, line: int, problem: str) -> InputError:
-    """A syntax error, told as its likely cause where the lines around it show one."""
-    first = max(line - 2, 1)
-    nearby = data.split(b"\n", line)[first - 1 : line]
-    for number, text in reversed(list(enumerate(nearby, first))):
-        if _TEMPLATE_ACTION.match(text) and problem != TOO_DEEP:
-            return InputError(f"{name}:{number}: is an unrendered {{{{ }}}} template; {RENDER_FIRST}")
-    if nearby and nearby[-1].lstrip(b" ").startswith(b"\t") and "valid YAML" in problem:
-        return InputError(f"{name}:{line}: is indented with a tab, which YAML forbids; use spaces")
+    """A syntax error, told as its likely cause where the lines that lead up to it show one."""
+    if problem.startswith("is not valid") or "as a key" in problem:
+        lines = data.split(b"\n", line)[:line]
+        for reach, sign, cause in _CAUSES:
+            for number in range(len(lines), max(len(lines) - reach, 0), -1):
+                if sign.match(lines[number - 1]):
+                    return InputError(f"{name}:{number}: {cause}")
     return InputError(f"{name}:{line}: {problem}")

@@ -14,9 +14,9 @@ import msgspec
 from bayplan.api.errors import InputError
 from bayplan.api.meta import Object
 from bayplan.offline.reading.files import File, find_files, named_file
-from bayplan.offline.reading.notices import Notices
+from bayplan.offline.reading.notices import Notices, printable_errors
 from bayplan.offline.reading.objects import ObjectDecoder
-from bayplan.offline.reading.parsing import CUT_SHORT, Json, Outline, Parsed, as_tree, mapping_at, parse, shape_of
+from bayplan.offline.reading.parsing import CUT_SHORT, Json, Outline, Parsed, as_tree, mapping_at, outlined, parse
 from bayplan.offline.reading.yaml_builder import MAX_DEPTH, TOO_DEEP
 
 # How kubectl and the API server begin an object. Matching it saves a pass over each item of a large dump.
@@ -50,6 +50,7 @@ class _Found(NamedTuple):
     source: str
 
 
+@printable_errors()
 def read(
     inputs: Sequence[str | Path | Mapping[str, Any]],
     *,
@@ -69,10 +70,11 @@ def read(
             documents.append(Document(obj, found.source, layer))
             if len(documents) % _OBJECTS_PER_REPORT == 0:
                 report(f"Read {len(documents):,} objects")
-    warnings = notices.warnings() + decoder.foreign.warnings([document.obj for document in documents])
-    return Reading(documents, warnings, decoder.foreign.kinds)
+    decoder.foreign.warn([document.obj for document in documents])
+    return Reading(documents, notices.warnings(), decoder.foreign.kinds)
 
 
+@printable_errors()
 def read_object(
     document: object, source: str, *, namespace: str, warnings: list[str], extra_kinds: Sequence[type[Object]] = ()
 ) -> Object | None:
@@ -83,10 +85,12 @@ def read_object(
     notices = Notices()
     decoder = ObjectDecoder(namespace, extra_kinds, notices)
     obj = decoder.decode(*found[0])
-    warnings += [warning for warning in notices.warnings() + decoder.foreign.warnings(()) if warning not in warnings]
+    decoder.foreign.warn(())
+    warnings += [warning for warning in notices.warnings() if warning not in warnings]
     return obj
 
 
+@printable_errors()
 def read_document(path: str | Path) -> object:
     """The one YAML or JSON document of a file, as dicts and lists; None if the file has none."""
     file = named_file(path)
@@ -113,11 +117,11 @@ def _objects_in_input(
 def _objects_in_tree(tree: object, source: str) -> list[_Found]:
     try:
         json = msgspec.json.encode(tree, enc_hook=dict)
-        document = Parsed(json, shape_of(json), source)
     except RecursionError:
         raise InputError(f"{source}: {TOO_DEEP}") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"{source}: holds what JSON cannot ({error}); use dicts, lists, strings and numbers") from None
+    document = outlined(json, source)
     if not _is_kubernetes(document):
         raise InputError(f"{source}: is not a Kubernetes object; give one with apiVersion, kind and metadata")
     return list(_objects_in(document))
@@ -158,7 +162,7 @@ def _is_kubernetes(document: Parsed) -> bool:
     """Whether this was meant as an object or a list of them, unlike a Chart.yaml or a package.json."""
     shape = document.shape
     if isinstance(shape, list):
-        return not shape or any(_has_object_fields(_item(item, document.source).shape) for item in shape)
+        return not shape or any(_has_object_fields(outlined(item, document.source).shape) for item in shape)
     return _has_object_fields(shape)
 
 
@@ -167,13 +171,6 @@ def _has_object_fields(shape: object) -> bool:
         return False
     body = shape.spec or shape.items is not msgspec.UNSET
     return bool(shape.metadata or (shape.api_version and shape.kind) or (body and (shape.api_version or shape.kind)))
-
-
-def _item(json: Json, source: str) -> Parsed:
-    try:
-        return Parsed(json, shape_of(json), source)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f"{source}: is not valid JSON ({error}); correct it") from None
 
 
 def _objects_in(document: Parsed, api_version: str = "", kind: str = "", depth: int = 0) -> Iterator[_Found]:
@@ -202,7 +199,7 @@ def _items_in(document: Parsed, items: list[msgspec.Raw], api_version: str, kind
         if start and not (own_kind := (start[2] or start[3]).decode()).endswith("List"):
             yield _Found(item, (start[1] or start[4] or b"").decode(), own_kind, source)
         else:
-            yield from _objects_in(_item(item, source), api_version, kind, depth + 2)
+            yield from _objects_in(outlined(item, source), api_version, kind, depth + 2)
 
 
 def _type_of(document: Parsed, outline: Outline, api_version: str, kind: str) -> tuple[str, str]:

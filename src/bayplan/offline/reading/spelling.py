@@ -7,6 +7,7 @@ is a scheduling field from another level.
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -79,7 +80,7 @@ def likely_spelling(name: str, choices: Iterable[str], likeness: float = _LIKENE
 
 
 def _letters(name: str) -> str:
-    return _SEPARATORS.sub("", name).lower()
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name)).lower()
 
 
 def _visit(tree: Any, lineage: tuple[StructType, ...], paths: tuple[str, ...], found: list[str]) -> None:
@@ -126,9 +127,11 @@ def _advice(name: str, is_nested: bool, lineage: tuple[StructType, ...]) -> str 
     if name in _REAL_FIELDS.get(struct.__name__, "").split():
         return None
     fields = fields_of(struct)
-    if meant := likely_spelling(name, fields) or _written_out(name, fields):
+    misplaced = likely_spelling(name, _SCHEDULING_FIELDS.split(), likeness=1)
+    # A Deployment's `nodeSelector` is much like its `selector`, but is misplaced and not misspelt.
+    if meant := likely_spelling(name, fields, 1 if misplaced else _LIKENESS) or _written_out(name, fields):
         return f"did you mean {meant}?"
-    if misplaced := likely_spelling(name, _SCHEDULING_FIELDS.split(), likeness=1):
+    if misplaced:
         return _right_place(misplaced, lineage)
     if struct in _HOME_OF_PAIRS and not is_nested:
         return f"it belongs under {{0}}{_HOME_OF_PAIRS[struct]}"
@@ -136,10 +139,10 @@ def _advice(name: str, is_nested: bool, lineage: tuple[StructType, ...]) -> str 
 
 
 def _written_out(name: str, choices: Iterable[str]) -> str | None:
-    """Such as priorityClassName for `priorityClass`."""
+    """Such as priorityClassName for `priorityClass`, or labelSelector for `selector`."""
     if len(name) < _SHORTEST_ABBREVIATION:
         return None
-    return next((choice for choice in choices if choice.startswith(name)), None)
+    return next((choice for choice in choices if choice.startswith(name) or choice.endswith(name.capitalize())), None)
 
 
 def _right_place(name: str, lineage: tuple[StructType, ...]) -> str:

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from bayplan.offline.reading.parsing import UNRENDERED
+
 _COMPLAINT = re.compile(r"Expected `(?P<expected>[^`]*)`, got `(?P<got>\w+)` - at `\$(?P<path>.*)`")
 _STEP = re.compile(r"\.(\w+)|\[(\d+|\.\.\.)\]")
 _PYTHON_TYPES: dict[str, type] = {"str": str, "int": int, "float": float, "bool": bool, "array": list, "object": dict}
@@ -30,6 +32,8 @@ def explain_type_error(error: msgspec.ValidationError, tree: Any) -> str:
         return f"{path.rstrip('`')}: {problem}; correct it".removeprefix(": ")
     expected, got = complaint["expected"].removesuffix(" | null"), complaint["got"]
     path, value = _locate(tree, _STEP.findall(complaint["path"]), _PYTHON_TYPES.get(got)) or (complaint["path"], None)
+    if isinstance(value, str) and "{{" in value:
+        return f"{path.lstrip('.')}: {_shown(value)} {UNRENDERED}"
     found = _IN_WORDS.get(got, got) if isinstance(value, dict | list | None) else _shown(value)
     return f"{path.lstrip('.')}: must be {_IN_WORDS.get(expected, expected)}, not {found}; {_remedy(expected, got)}"
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from bayplan.api.kinds import KINDS
 from bayplan.api.meta import Object
 from bayplan.offline.reading.parsing import mapping_at
 
@@ -33,6 +34,8 @@ def is_readable(kind: type[Object], api_version: str) -> bool:
     """Whether this version has the shape of our struct, or can be given it."""
     if api_version in (kind.api_version, ""):
         return True
+    if KINDS.get(kind.kind) is not kind:
+        return False  # how the versions of a custom resource differ, we cannot know
     return bool(_ON_THE_WAY_TO_V1.fullmatch(api_version.rpartition("/")[2])) and not _OTHER_SHAPE.fullmatch(api_version)
 
 

@@ -13,8 +13,9 @@ from bayplan.offline.reading.yaml_scalars import as_key, resolve_plain, resolve_
 
 MAX_DEPTH = 200
 TOO_DEEP = f"is nested more than {MAX_DEPTH} deep, which no Kubernetes object is; flatten or remove that part"
-# What aliases may add, in characters: this much, and ten times the size of the file.
+# What aliases may add, in characters: this much, and so many times the size of the file.
 _ALIAS_ALLOWANCE = 20_000_000
+_ALIAS_FACTOR = 30
 
 
 class YamlError(Exception):
@@ -37,9 +38,11 @@ def yaml_documents(data: bytes) -> Iterator[YamlDocument]:
     try:
         yield from _Builder(data).documents()
     except yaml.MarkedYAMLError as error:
-        # An unclosed quote or bracket shows only at the end of the file; its start is more use.
-        at_end = error.problem_mark is None or "end of stream" in str(error.problem)
-        mark = error.context_mark if at_end or "expected ':'" in str(error.problem) else error.problem_mark
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
+            raise YamlError(error.problem_mark.line + 1 if error.problem_mark else 1, TOO_DEEP) from None
+        # An unclosed quote or a missing colon is noticed only further on; where it began is more use.
+        shows_late = "end of stream" in str(error.problem) or "expected ':'" in str(error.problem)
+        mark = error.context_mark if shows_late else error.problem_mark
         problem = " ".join(filter(None, (error.problem, error.context)))
         raise YamlError(mark.line + 1 if mark else 1, f"is not valid YAML ({problem}); correct it there") from None
     except yaml.reader.ReaderError as error:
@@ -58,7 +61,7 @@ class _Builder:
     def __init__(self, data: bytes) -> None:
         parser: Any = yaml.CBaseLoader(data)
         self._next, self._peek = parser.get_event, parser.peek_event
-        self._most_aliased = _ALIAS_ALLOWANCE + 10 * len(data)
+        self._most_aliased = _ALIAS_ALLOWANCE + _ALIAS_FACTOR * len(data)
         self._aliased = 0
         self._deepest = 0
         self._anchors: dict[str, tuple[object, int, int]] = {}  # each with its expanded size and its height
