@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.policy import Namespace
+from bayplan.api.selectors import Selector
 from bayplan.config.plugin_args import InterPodAffinityArgs
 from bayplan.framework import (
     MAX_SCORE,
@@ -138,9 +141,11 @@ def _scope_may_change(pod: PodInfo, event: Event[Namespace]) -> bool:
         return True
     terms = pod.shape.parsed(terms_of)
     selectors = [term.namespace_selector for term in terms.affinity + terms.anti_affinity if term.namespace_selector]
-    return event.altered(lambda namespace: [each.matches(namespace.metadata.labels) for each in selectors]) and bool(
-        selectors
-    )
+    return any(event.flipped(partial(_selects, selector)) for selector in selectors)
+
+
+def _selects(selector: Selector, namespace: Namespace) -> bool:
+    return selector.matches(namespace.metadata.labels)
 
 
 def _own_rules_changed(_: PodInfo, event: Event[PodInfo]) -> bool:

@@ -1,0 +1,51 @@
+"""Kept arrays are refreshed only where something changed, and share one budget."""
+
+import numpy as np
+
+from bayplan.cluster import cache
+from bayplan.framework import Depends
+from tests.support.harness import Harness
+from tests.support.objects import node, pod
+
+
+def asking(harness, depends, key="key"):
+    """A function that gives the kept answer, and the nodes for which it had to be computed."""
+    cluster = harness.engine.cluster
+
+    def ask():
+        computed = []
+
+        def compute(nodes):
+            computed.extend(nodes.names)
+            return nodes.free("cpu")
+
+        return cluster.cached(key, depends, cluster.nodes, compute).tolist()[:2], computed
+
+    ask(), ask()
+    return ask
+
+
+def test_a_placement_refreshes_one_row_of_what_depends_on_pods():
+    harness = Harness(*map(node, "abcdefgh"))
+    by_pods, by_node = asking(harness, Depends.NODE_AND_ITS_PODS), asking(harness, Depends.NODE, "other")
+    assert by_pods() == ([4000, 4000], [])
+
+    harness.add(pod("web", "1", on="b"))
+    assert by_pods() == ([4000, 3000], ["b"])
+    assert by_node()[1] == []
+
+
+def test_replicas_share_a_shape_whatever_their_names_nodes_and_token_volumes():
+    pods = [pod(name, "1", on=name, volumes=[{"name": f"kube-api-access-{name}", "projected": {}}]) for name in "ab"]
+
+    assert len(Harness(*pods).engine.cluster.shapes) == 1
+
+
+def test_the_least_recently_used_array_goes_when_the_budget_is_passed():
+    arrays, half_budget = cache.ArrayCache(), np.empty(cache._BUDGET_BYTES // 2, np.uint8)
+    for key in ("old", "new"):
+        arrays.entry(key)
+        arrays.fill(key, arrays.entry(key), half_budget, 0)
+
+    assert arrays.entry("new").values is half_budget
+    assert arrays.entry("old") is None
