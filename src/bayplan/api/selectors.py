@@ -117,6 +117,14 @@ def as_selector(selector: LabelSelector | None) -> Selector:
     return Selector.of(selector.match_labels, selector.match_expressions)
 
 
+def selector_or_nothing(selector: LabelSelector | None) -> Selector:
+    """For objects that exist already. Older API servers let in selectors that no longer parse."""
+    try:
+        return as_selector(selector)
+    except InputError:
+        return NOTHING
+
+
 class NodeSelectorTerm(Struct, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()

@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from bayplan.api.errors import InputError
 from bayplan.cli.explain import explain
 from bayplan.cli.run import run
+from bayplan.cli.simulate import simulate
 from bayplan.cli.terminal import complain
 
 BAD_INPUT, WENT_WRONG, INTERRUPTED = 2, 3, 130
@@ -22,6 +23,7 @@ app = App(
     help_epilogue="Exit status: 0 the answer is yes; 1 it is no; 2 bad usage or input; 3 anything else went wrong.",
     default_parameter=Parameter(negative=(), show_default=lambda value: value or None),
 )
+app.command(simulate)
 app.command(explain)
 app.command(run)
 

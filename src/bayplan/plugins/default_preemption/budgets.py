@@ -6,7 +6,7 @@ import numpy as np
 
 from bayplan.api.meta import Object
 from bayplan.api.policy import PodDisruptionBudget, PodDisruptionBudgetStatus
-from bayplan.api.selectors import EVERYTHING, as_selector
+from bayplan.api.selectors import EVERYTHING, selector_or_nothing
 from bayplan.framework import Cluster, Index, Ints, Mask, SelectorIndex, Shape
 
 _NO_STATUS = PodDisruptionBudgetStatus()
@@ -30,7 +30,7 @@ class Budgets(Index):
             self._selectors.discard(old.key)
             self._statuses.pop(old.key, None)
         # To the scheduler an empty selector protects nothing, though policy/v1 reads it as every pod.
-        if isinstance(new, PodDisruptionBudget) and (selector := as_selector(new.spec.selector)) != EVERYTHING:
+        if isinstance(new, PodDisruptionBudget) and (selector := selector_or_nothing(new.spec.selector)) != EVERYTHING:
             self._selectors.add(new.key, selector, [new.metadata.namespace])
             self._statuses[new.key] = new.status or _NO_STATUS
 

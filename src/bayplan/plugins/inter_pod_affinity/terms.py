@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bayplan.api.meta import Labels, Object, Struct
 from bayplan.api.pod import PodAffinityTerm
 from bayplan.api.policy import Namespace
-from bayplan.api.selectors import Selector, as_selector
+from bayplan.api.selectors import Selector, selector_or_nothing
 from bayplan.framework import Cluster, Index, NodeCounts, PodInfo, PodQuery, SelectorIndex, Shape
 
 
@@ -47,9 +47,9 @@ def terms_of(shape: Shape) -> Terms:
         return _NO_TERMS
 
     def parse(rule: Rule, weight: int, term: PodAffinityTerm) -> Term:
-        by_label = None if term.namespace_selector is None else as_selector(term.namespace_selector)
+        by_label = None if term.namespace_selector is None else selector_or_nothing(term.namespace_selector)
         namespaces = frozenset(term.namespaces if term.namespaces or by_label else [shape.namespace])
-        return Term(rule, weight, term.topology_key, as_selector(term.label_selector), namespaces, by_label)
+        return Term(rule, weight, term.topology_key, selector_or_nothing(term.label_selector), namespaces, by_label)
 
     wishes = [(sign, wish) for sign, side in ((1, near), (-1, apart)) for wish in side.preferred]
     return Terms(

@@ -1,0 +1,13 @@
+# Lay this over examples/shop: the cluster has 2 cpu to spare, but not on any one node.
+apiVersion: batch/v1
+kind: Job
+metadata: {name: report, namespace: shop}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: report
+          image: example.com/shop/report:4.1
+          resources:
+            requests: {cpu: 2, memory: 1Gi}

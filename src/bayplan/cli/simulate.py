@@ -1,0 +1,40 @@
+"""`bayplan simulate`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bayplan.cli.inputs import NO_INPUT, Input
+from bayplan.cli.output import Output, emit
+from bayplan.cli.terminal import progress
+
+
+def simulate(
+    *,
+    given: Input = NO_INPUT,
+    timeline: str | None = None,
+    story: tuple[str, ...] = (),
+    save: Path | None = None,
+    output: Output = "text",
+) -> int:
+    """Where do the pending pods and the missing replicas go?
+
+    Args:
+        timeline: A file of changes to play on a virtual clock.
+        story: Show each attempt at this pod, or at this workload's pods, and what woke it. Repeatable.
+        save: Write the resulting cluster to this file, as JSON if its name ends in .json and else as YAML.
+    """
+    import msgspec
+
+    from bayplan.offline import saving
+    from bayplan.offline.timeline import Timeline, read_timeline
+    from bayplan.planning import simulate as planning
+    from bayplan.report.simulate_text import simulate_page
+
+    steps = read_timeline(timeline, namespace=given.namespace) if timeline else Timeline()
+    with progress() as show:
+        scenario = given.load(show, nodes_come_later=steps.adds_nodes)
+        result = planning.simulate(scenario, steps, stories=story, progress=show)
+    if save:
+        saving.save(scenario.store, save)
+    return emit(result, output, text=simulate_page, json=lambda each: [msgspec.json.encode(each.as_json()), b"\n"])
