@@ -1,4 +1,4 @@
-# Lay this over examples/shop: the cluster has 2 cpu to spare, but not on any one node.
+# Once examples/shop is running, the cluster has 3 cpu to spare, but not on any one node.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: report, namespace: shop}
@@ -10,4 +10,4 @@ spec:
         - name: report
           image: example.com/shop/report:4.1
           resources:
-            requests: {cpu: 2, memory: 1Gi}
+            requests: {cpu: 3, memory: 1Gi}
