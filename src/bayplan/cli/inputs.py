@@ -31,6 +31,8 @@ class Input:
     """Such as A=true,B=false."""
     kubernetes_version: str = "1.34"
     """Whose defaults to follow: 1.34 to 1.36."""
+    call_extenders: Annotated[bool, Parameter(negative=())] = False
+    """Send pods and nodes to the configuration's extenders to be judged. They are never asked to bind."""
     seed: int = 0
     """Breaks ties; the same seed gives the same answer."""
 
@@ -50,7 +52,15 @@ class Input:
         reading = read(self.files, namespace=self.namespace, progress=progress)
         store = load(reading, [each.scheduler_name for each in config.profiles], nodes_come_later=nodes_come_later)
         seconds = time.perf_counter() - started
-        return Scenario(store, config, gates, seed=self.seed, namespace=self.namespace, load_seconds=seconds)
+        return Scenario(
+            store,
+            config,
+            gates,
+            seed=self.seed,
+            call_extenders=self.call_extenders,
+            namespace=self.namespace,
+            load_seconds=seconds,
+        )
 
 
 NO_INPUT = Input()

@@ -1,7 +1,7 @@
 """What the engine asks of its driver.
 
-The driver answers `Bind`, `Patch` and `Evict` with `Engine.succeeded` or `Engine.failed`, and need not
-answer the others. Whatever it writes must also come back through `Engine.apply` or `Engine.delete`.
+The driver answers `Bind`, `Patch`, `Evict` and each `ExtenderCall` with `Engine.succeeded` or `Engine.failed`, and
+need not answer the others. Whatever it writes must also come back through `Engine.apply` or `Engine.delete`.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from bayplan.api.pod import Pod
+from bayplan.engine.extenders.calls import ExtenderCall
 from bayplan.framework import Bind, Patch, WriteError
 
 __all__ = ["Action", "Bind", "Evict", "Patch", "ReportFailure", "SkipDeleting", "WriteError", "WriteNomination"]
@@ -51,4 +52,4 @@ class SkipDeleting:
     pod: Pod
 
 
-Action: TypeAlias = Bind | Patch | ReportFailure | WriteNomination | Evict | SkipDeleting
+Action: TypeAlias = Bind | Patch | ReportFailure | WriteNomination | Evict | SkipDeleting | ExtenderCall

@@ -6,19 +6,22 @@ failed, no other attempt starts.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from bayplan.engine.actions import Evict, ReportFailure, WriteNomination
 from bayplan.engine.binding import Binding, RefusedError
 from bayplan.engine.context import Context
 from bayplan.engine.errors import AttemptError
-from bayplan.engine.failure import NO_NODES, NoFit
+from bayplan.engine.failure import NO_NODES, NoFit, with_remedy
 from bayplan.engine.filtering import Filtering
 from bayplan.engine.pending import PendingPod
 from bayplan.engine.sampling import Sampler
 from bayplan.engine.scoring import Scoring
 from bayplan.engine.tasks import Steps, Task
-from bayplan.framework import Nodes, Plugin, PodInfo, Remedy, WriteError
+from bayplan.framework import Ints, Nodes, Plugin, PodInfo, Remedy, WriteError
 
 _CLEAR_NOMINATION = Remedy(nominate="")
 
@@ -32,44 +35,53 @@ class Attempt:
         self.task = Task(self._run())
 
     def _run(self) -> Steps:
-        context, pending = self.context, self.pending
-        context.observer.attempting(pending)
-        if not context.cluster.nodes:
+        self.context.observer.attempting(self.pending)
+        if not self.context.cluster.nodes:
             self._fail(NO_NODES)
             return
         try:
-            filtering = Filtering(context.cluster, pending.profile, pending.pod)
-            if feasible := self._feasible(filtering):
-                self.binding = Binding(context, pending, self._choose(filtering, feasible), filtering.states)
-                yield from self.binding.run()
-            else:
-                failure = NoFit(filtering)
-                context.observer.entering(pending, "PostFilter")
-                remedy = failure.post_filter()
-                self._fail(failure.message(remedy), failure.rejectors, remedy)
+            yield from self._decide()
         except RefusedError as refusal:
             self._fail(str(refusal), refusal.rejectors)
         except AttemptError as error:
             self._fail(str(error), error=error)
+
+    def _decide(self) -> Iterable[Any]:
+        """Choose a node or fail, and give the steps that remain."""
+        context, pending = self.context, self.pending
+        filtering = Filtering(context.cluster, pending.profile, pending.pod)
+        if feasible := self._feasible(filtering):
+            self.binding = Binding(context, pending, self._choose(filtering, feasible), filtering.states)
+            return self.binding.run()
+        failure = NoFit(filtering)
+        context.observer.entering(pending, "PostFilter")
+        remedy = failure.post_filter()
+        self._fail(with_remedy(failure.summary, remedy), failure.rejectors, remedy)
+        return ()
 
     def _feasible(self, filtering: Filtering) -> Nodes | None:
         filtering.pre_filter()
         if filtering.refusals:
             return None
         self.context.observer.entering(self.pending, "Filter")
+        nominated = self._nominated_if_it_fits(filtering)
+        return nominated or self.sampler.sample(filtering.profile, filtering.candidates, filtering.feasible())
+
+    def _nominated_if_it_fits(self, filtering: Filtering) -> Nodes | None:
         nominated = self.context.nominated_node(filtering.pod)
-        if nominated and (fits := filtering.sift(self.context.cluster.nodes_named([nominated]))):
-            return fits
-        return self.sampler.sample(filtering.profile, filtering.candidates, filtering.feasible())
+        return filtering.sift(self.context.cluster.nodes_named([nominated])) if nominated else None
 
     def _choose(self, filtering: Filtering, feasible: Nodes) -> str:
-        """One of the best-scoring nodes, at random. A lone node is not scored."""
+        """A lone node is not scored."""
         if len(feasible) == 1:
             return feasible[0].name
         self.context.observer.entering(self.pending, "PreScore")
         scoring = Scoring(filtering, feasible)
         self.context.observer.entering(self.pending, "Score")
-        totals, random = scoring.ranking(), self.context.random
+        return self._one_of_the_best(feasible, scoring.ranking())
+
+    def _one_of_the_best(self, feasible: Nodes, totals: Ints | None) -> str:
+        random = self.context.random
         if totals is None:
             return feasible[random.randrange(len(feasible))].name
         best = np.equal(totals, totals[totals.argmax()]).nonzero()[0]

@@ -34,7 +34,8 @@ class Binding:
         self._pod = PodInfo(pending.pod.object, pending.pod.shape, pending.pod.key, node)
         self.is_sent = self._announced = False
 
-    def run(self) -> Steps:
+    def run(self, extender: Generator[Any, Any, bool] | None = None) -> Steps:
+        """`extender` is tried before the bind plugins, and says whether it has bound the pod."""
         context, pending, pod = self._context, self._pending, self._pod
         profile = pending.profile
         context.move_pod(context.cluster.nominated.get(pod.key), pod)
@@ -49,7 +50,9 @@ class Binding:
             for plugin in profile.pre_bind:
                 yield from self._pre_bind(plugin)
             context.observer.entering(pending, "Bind")
-            yield from self._bind()
+            self.is_sent = True
+            if extender is None or not (yield from extender):
+                yield from self._bind()
         except (AttemptError, RefusedError, GeneratorExit):
             self._give_back()
             raise
@@ -140,7 +143,6 @@ class Binding:
             self._context.actions.append(WriteNomination(self._pod.object, self.node))
 
     def _bind(self) -> Steps:
-        self.is_sent = True
         for plugin in self._pending.profile.bind:
             try:
                 if (yield from plugin.bind(self._pod, self.node, self._states.get(plugin))) is not SKIP:

@@ -30,6 +30,10 @@ from bayplan.engine.attempt import Attempt
 from bayplan.engine.changes import object_event
 from bayplan.engine.context import Context
 from bayplan.engine.errors import AttemptError
+from bayplan.engine.extenders.attempt import ConsultingAttempt
+from bayplan.engine.extenders.calls import ExtenderError
+from bayplan.engine.extenders.consultation import Consultation
+from bayplan.engine.extenders.panel import CallExtender, Panel
 from bayplan.engine.filtering import Filtering, Tally
 from bayplan.engine.pending import Observer, Place
 from bayplan.engine.pods import PodTracker
@@ -55,8 +59,12 @@ class Engine:
         observer: Observer | None = None,
         flush_after: float | None = 300.0,
         sample_like_upstream: bool = False,
+        call_extender: CallExtender | None = None,
     ) -> None:
-        """`plugins` are offered beside the built-in ones. `flush_after=None` turns the periodic flush off."""
+        """`plugins` are offered beside the built-in ones. `flush_after=None` turns the periodic flush off.
+
+        An extender's call is an action, unless `call_extender` is given to answer it at once.
+        """
         observer = observer or Observer()
         self.queue = SchedulingQueue(config, gates, observer, flush_after)
         self._context = context = Context(gates, seed, self.queue, observer)
@@ -74,7 +82,8 @@ class Engine:
         # The kinds to watch; `apply` passes over any other.
         self.kinds: tuple[type[Object], ...] = (Node, *dict.fromkeys(k for each in enabled for k in each.kinds), Pod)
         self._pods = PodTracker(context, self.profiles)
-        self._sampler = Sampler(self.cluster, context.random, like_upstream=sample_like_upstream)
+        self._sampler = Sampler(self.cluster, context.random, config.extenders, like_upstream=sample_like_upstream)
+        self._panel = Panel(config.extenders, context, call_extender)
         self._latest: Attempt | None = None
 
     # Objects
@@ -156,20 +165,23 @@ class Engine:
         if pending.pod.object.is_terminating:
             self._pods.apply(pending.pod.object)
             return True
-        attempt = self._latest = Attempt(self._context, self._sampler, pending)
-        self._pods.attempts[pending.pod.key] = attempt
+        if self._panel.extenders and pending.pod.shape.parsed(self._panel.interested_in):
+            attempt: Attempt = ConsultingAttempt(self._context, self._sampler, pending, self._panel)
+        else:
+            attempt = Attempt(self._context, self._sampler, pending)
+        self._latest = self._pods.attempts[pending.pod.key] = attempt
         self._context.tasks.run(attempt.task)
         if pending.place is not Place.IN_FLIGHT:
             self._pods.attempts.pop(pending.pod.key, None)
         self._context.settle()
         return True
 
-    def succeeded(self, action: Action, reply: Object | None = None) -> None:
-        """`reply` is the patched object, for a `Patch`."""
+    def succeeded(self, action: Action, reply: object = None) -> None:
+        """`reply` is the patched object, for a `Patch`, or the extender's."""
         self._conclude(action, reply, None)
 
-    def failed(self, action: Action, error: WriteError) -> None:
-        """Only for a write that is known not to have happened."""
+    def failed(self, action: Action, error: WriteError | ExtenderError) -> None:
+        """A `WriteError` is only for a write that is known not to have happened."""
         self._conclude(action, None, error)
 
     def forget_actions(self) -> None:
@@ -177,7 +189,7 @@ class Engine:
         self.actions.clear()
         self._context.victims.clear()
 
-    def _conclude(self, action: Action, reply: Object | None, error: WriteError | None) -> None:
+    def _conclude(self, action: Action, reply: object, error: Exception | None) -> None:
         context = self._context
         if type(action) is Evict:
             if error:
@@ -197,10 +209,10 @@ class Engine:
     def explain(self, pod: Pod) -> explanation.Explanation:
         """Judge a pod that is not placed, and that one of the profiles serves. It need not have been applied."""
         with self._as_incoming(pod) as (profile, info):
-            return explanation.explain(self._context, profile, info)
+            return explanation.explain(self._context, profile, info, Consultation(self._panel, info))
 
     def fits(self, pod: Pod) -> list[str]:
-        """The nodes that such a pod fits as they are, without preemption."""
+        """The nodes that such a pod fits as they are, without preemption. Extenders are not asked."""
         with self._as_incoming(pod) as (profile, info):
             filtering = Filtering(self.cluster, profile, info)
             try:

@@ -9,10 +9,12 @@ import numpy as np
 
 from bayplan.engine.context import Context
 from bayplan.engine.errors import AttemptError, plugin_failed
-from bayplan.engine.failure import NO_NODES, NoFit
+from bayplan.engine.extenders.consultation import Consultation, objects_of
+from bayplan.engine.extenders.panel import without_pausing
+from bayplan.engine.extenders.preemption import vet
+from bayplan.engine.failure import NO_NODES, NoFit, with_remedy
 from bayplan.engine.filtering import Filtering
 from bayplan.engine.profile import Profile
-from bayplan.engine.scoring import Scoring
 from bayplan.framework import Ints, Nodes, Plugin, PodInfo, Rejection, Remedy, Unschedulable
 
 
@@ -38,7 +40,7 @@ class Explanation:
         return sum(self.scores.values(), np.zeros(len(self.feasible), np.int64))
 
 
-def explain(context: Context, profile: Profile, pod: PodInfo) -> Explanation:
+def explain(context: Context, profile: Profile, pod: PodInfo, consultation: Consultation) -> Explanation:
     nodes = context.cluster.nodes
     explanation = Explanation(nodes, nodes.where(nodes.everywhere(False)))
     try:
@@ -52,12 +54,14 @@ def explain(context: Context, profile: Profile, pod: PodInfo) -> Explanation:
         if not filtering.refusals:
             explanation.feasible = filtering.feasible()
         explanation.blockers = blockers(Filtering(context.cluster, profile, pod), nodes)
+        if consultation.extenders:
+            _consult(explanation, filtering, consultation)
         if explanation.feasible:
-            _score(explanation, filtering, context.nominated_node(pod))
+            _score(explanation, filtering, consultation, context.nominated_node(pod))
         elif not gate:
-            failure = NoFit(filtering)
-            explanation.remedy = failure.post_filter()
-            explanation.message = failure.message(explanation.remedy)
+            failure = NoFit(filtering, consultation.as_filter(filtering))
+            explanation.remedy = without_pausing(vet(consultation, failure.post_filter(), context, lambda: filtering))
+            explanation.message = with_remedy(failure.summary, explanation.remedy)
     except AttemptError as error:
         explanation.message = explanation.message or str(error)
     return explanation
@@ -112,11 +116,21 @@ def _gate(profile: Profile, pod: PodInfo) -> str | None:
     return None
 
 
-def _score(explanation: Explanation, filtering: Filtering, nominated: str) -> None:
+def _consult(explanation: Explanation, filtering: Filtering, consultation: Consultation) -> None:
+    """As in an attempt, the extenders see only the nodes that the plugins passed."""
+    fitting, explanation.feasible = explanation.feasible, filtering.cluster.nodes_named(())
+    passed = without_pausing(consultation.filter(objects_of(fitting)))
+    without_pausing(consultation.prioritize(passed))
+    explanation.feasible = fitting.where(fitting.named([node.key for node in passed]))
+    rejector = consultation.as_filter(filtering)
+    explanation.blockers += [(rejector.name, each) for each in filtering.rejections(rejector, explanation.nodes)]
+
+
+def _score(explanation: Explanation, filtering: Filtering, consultation: Consultation, nominated: str) -> None:
     feasible = explanation.feasible
     takes_nominated = bool(nominated) and feasible.named([nominated]).any()
     try:
-        explanation.scores = Scoring(filtering, feasible).by_plugin()
+        explanation.scores = consultation.scores(filtering, feasible)
     except AttemptError:
         # A real attempt would not have scored at all.
         if len(feasible) > 1 and not takes_nominated:

@@ -15,10 +15,10 @@ NO_NODES = "no nodes available to schedule pods"
 
 
 class NoFit:
-    """Implements `framework.Failure`."""
+    """Implements `framework.Failure`. `last_filters` run after the profile's own."""
 
-    def __init__(self, filtering: Filtering) -> None:
-        self._filtering = filtering
+    def __init__(self, filtering: Filtering, *last_filters: Plugin) -> None:
+        self._filtering, self._filters = filtering, (*filtering.profile.filter, *last_filters)
         cluster, tally = filtering.cluster, Tally()
         self._refusal = next((each for each in filtering.refusals if each[1].unresolvable), None)
         self.refused_outright = self._refusal is not None
@@ -27,7 +27,7 @@ class NoFit:
             tally.rejectors[self._refusal[0]] = None
             tally.resolvable_rows = [] if self.refused_outright else [cluster.nodes.rows]
         else:
-            filtering.sift(filtering.candidates, tally)
+            filtering.sift(filtering.candidates, tally, self._filters)
             if filtering.narrowed_by:
                 names = " ".join(sorted(plugin.name for plugin in filtering.narrowed_by))
                 tally.reasons[f"node(s) didn't satisfy plugin(s) [{names}]"] += len(cluster.nodes) - len(
@@ -52,7 +52,7 @@ class NoFit:
             # The refusal was not about any node's pods, so removing them changes nothing.
             tally.reasons[self._refusal[1].reason] += len(nodes)
             return nodes.where(nodes.everywhere(False))
-        fitting = self._filtering.sift(nodes, tally)
+        fitting = self._filtering.sift(nodes, tally, self._filters)
         self.tally.rejectors |= tally.rejectors
         return fitting
 
@@ -68,12 +68,18 @@ class NoFit:
             except Exception as error:
                 raise plugin_failed("PostFilter", plugin, error) from error
             nominate = combined.nominate if remedy.nominate is None else remedy.nominate
-            reason = remedy.reason if remedy.victims else ", ".join(filter(None, (combined.reason, remedy.reason)))
+            is_last = remedy.final or remedy.victims
+            reason = remedy.reason if is_last else ", ".join(filter(None, (combined.reason, remedy.reason)))
             combined = replace(remedy, reason=reason, nominate=nominate, writes=combined.writes + remedy.writes)
-            if remedy.final or remedy.victims:
+            if is_last:
                 break
         return combined
 
-    def message(self, remedy: Remedy) -> str:
+    @property
+    def summary(self) -> str:
         reasons = self._refusal[1].reason if self._refusal else self.tally.reasons
-        return f"{unavailable_message(len(self._filtering.cluster.nodes), reasons)} {remedy.reason}".rstrip()
+        return unavailable_message(len(self._filtering.cluster.nodes), reasons)
+
+
+def with_remedy(summary: str, remedy: Remedy) -> str:
+    return f"{summary} {remedy.reason}".rstrip()

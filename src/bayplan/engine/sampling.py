@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import chain, zip_longest
 from random import Random
 
 import numpy as np
 
 from bayplan.api.meta import BETA_REGION_LABEL, BETA_ZONE_LABEL, REGION_LABEL, ZONE_LABEL
+from bayplan.config.schema import Extender
 from bayplan.engine.profile import Profile
 from bayplan.framework import Cluster, Ints, Nodes
 
@@ -17,9 +19,10 @@ _FEWEST_NODES = 100
 class Sampler:
     """Scoring every node is cheap here, so 0 means all, unless `like_upstream` asks for its adaptive share."""
 
-    def __init__(self, cluster: Cluster, random: Random, *, like_upstream: bool) -> None:
+    def __init__(self, cluster: Cluster, random: Random, extenders: Sequence[Extender], *, like_upstream: bool) -> None:
         self._cluster = cluster
         self._like_upstream = like_upstream
+        self._extenders_judge = any(each.filter_verb or each.prioritize_verb for each in extenders)
         self._start = random.randrange(2**31) if like_upstream else 0
 
     def sample(self, profile: Profile, candidates: Nodes, feasible: Nodes) -> Nodes:
@@ -37,7 +40,7 @@ class Sampler:
         return order.at(found[:wanted])
 
     def _wanted(self, profile: Profile, count: int) -> int:
-        if not profile.score:
+        if not profile.score and not self._extenders_judge:
             return 1
         percentage = profile.percentage_of_nodes_to_score
         if not percentage:

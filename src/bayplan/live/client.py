@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
@@ -19,6 +18,7 @@ from yarl import URL
 from bayplan.api.meta import Object
 from bayplan.live.credentials import Access, Credentials
 from bayplan.live.pacing import Backoff
+from bayplan.network.faults import describe
 
 T = TypeVar("T")
 
@@ -205,7 +205,7 @@ class Client:
         try:
             yield
         except (aiohttp.ClientError, OSError) as error:
-            raise ApiError(NO_ANSWER, f"no answer from {self.server}: {_describe(error)}") from None
+            raise ApiError(NO_ANSWER, f"no answer from {self.server}: {describe(error)}") from None
 
 
 def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
@@ -214,13 +214,3 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     except ApiError:
         message = ""
     return ApiError(response.status, message or f"{response.status} {response.reason}")
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"its certificate is not trusted: {error.certificate_error}"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    return re.sub(r"//[^/\s]*@", "//", str(error))  # a proxy's address may hold its password

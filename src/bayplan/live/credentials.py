@@ -19,7 +19,6 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,7 @@ from kubernetes.config import ConfigException, incluster_config, kube_config
 
 from bayplan.api.errors import InputError
 from bayplan.live import logs
-from bayplan.live.tls import load_key_pair
+from bayplan.network.tls import client_context
 
 _REREAD_SECONDS = 60  # how soon a rotated token or certificate file is noticed
 _EXPIRY_MARGIN_SECONDS = 10
@@ -79,7 +78,7 @@ class Source:
             incluster_config.load_incluster_config(settings, try_refresh_token=False)
         server = _server_url(self.master or settings.host)
         files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
-        tls = _tls_context(settings.verify_ssl, *(Path(file).read_bytes() if file else b"" for file in files))
+        tls = client_context(settings.verify_ssl, *(Path(file).read_bytes() if file else b"" for file in files))
         headers = [("Authorization", _header_value(token)) for token in settings.api_key.values()]
         headers += [(name, _header_value(value)) for name, value in _impersonation(user)]
         proxy = cluster.get("proxy-url") or _proxy_from_environment(server)
@@ -200,19 +199,3 @@ def _proxy_from_environment(server: str) -> str | None:
                 return None
     proxy = proxies.get(url.scheme)
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
-
-
-@lru_cache(maxsize=8)
-def _tls_context(verify: bool, authority: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext:
-    """Cached by content, because connections are pooled by context and should outlive a reload."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    elif authority:
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an intermediate may be the anchor
-        context.load_verify_locations(cadata=authority.decode())
-    else:
-        context.load_default_certs()
-    if certificate:
-        load_key_pair(context, certificate, key)
-    return context

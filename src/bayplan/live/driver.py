@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from bayplan.engine.actions import Bind, Evict, Patch, WriteError
 from bayplan.engine.engine import Engine
+from bayplan.engine.extenders.calls import ExtenderCall, ExtenderError
 from bayplan.live import logs
 from bayplan.live.client import ApiError
 from bayplan.live.metrics import Metrics
@@ -69,6 +70,9 @@ class Driver:
             if isinstance(action, Bind | Patch | Evict):
                 self.unanswered += 1
                 writes.create_task(self._perform(action))
+            elif isinstance(action, ExtenderCall):
+                self.unanswered += 1
+                writes.create_task(self._ask(action))
             else:
                 self._writer.tell(action)
 
@@ -83,5 +87,20 @@ class Driver:
         else:
             self._engine.advance(time.monotonic())
             self._engine.succeeded(action, reply)
+        self._note_answered()
+
+    async def _ask(self, call: ExtenderCall) -> None:
+        try:
+            reply = await self._writer.ask(call)
+        except ExtenderError as error:
+            logs.lasting_error(call.extender.url_prefix, "A call to an extender failed", pod=call.pod.key, err=error)
+            self._engine.advance(time.monotonic())
+            self._engine.failed(call, error)
+        else:
+            self._engine.advance(time.monotonic())
+            self._engine.succeeded(call, reply)
+        self._note_answered()
+
+    def _note_answered(self) -> None:
         self.unanswered -= 1
         self._mirror.changes.set()

@@ -69,7 +69,7 @@ async def _list_kinds(credentials: Credentials, kinds: Iterable[type[Object]]) -
 async def _list_kind(client: Client, kind: type[Object]) -> tuple[list[Object], list[str]]:
     async def list_once() -> list[Read]:
         reads: list[Read] = []
-        await list_objects(client, kind, reads.append)
+        await list_objects(client, kind, lambda read: reads.append(read._replace(text=None)))
         return reads
 
     try:

@@ -12,6 +12,7 @@ from bayplan.api.pod import Pod
 from bayplan.engine.engine import Engine
 from bayplan.live import logs
 from bayplan.live.client import Client
+from bayplan.live.documents import Documents
 from bayplan.live.reading import Read
 from bayplan.live.reflector import Reflector
 
@@ -19,13 +20,13 @@ from bayplan.live.reflector import Reflector
 class Mirror:
     """`changes` is set whenever the engine may have something new to do."""
 
-    def __init__(self, client: Client, engine: Engine) -> None:
+    def __init__(self, client: Client, engine: Engine, documents: Documents | None) -> None:
         self.changes = asyncio.Event()
         self.reflectors = {kind: Reflector(client, kind, self, self.changes.set) for kind in engine.kinds}
         # Called just before the engine hears that a pending pod is on a node, and after it hears that a pod is gone.
         self.on_binding: list[Callable[[Pod, str], None]] = []
         self.on_pod_deleted: list[Callable[[Pod], None]] = []
-        self._engine = engine
+        self._engine, self._documents = engine, documents
         self._unreadable: set[str] = set()
 
     @property
@@ -44,6 +45,8 @@ class Mirror:
 
     def changed(self, read: Read, previous: Object | None) -> None:
         obj = read.obj
+        if self._documents and read.text:
+            self._documents.put(obj, read.text)
         self._engine.advance(time.monotonic())
         problem = read.problem or self._apply(obj, previous)
         if problem:
@@ -56,6 +59,8 @@ class Mirror:
         self._engine.advance(time.monotonic())
         self._engine.delete(obj)
         self._clear(obj)
+        if self._documents:
+            self._documents.forget(obj)
         if isinstance(obj, Pod):
             for listener in self.on_pod_deleted:
                 listener(obj)

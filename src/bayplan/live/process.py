@@ -25,10 +25,6 @@ from bayplan.live.serving import Pages, serve
 
 def run_scheduler(config: Configuration, gates: FeatureGates, options: Options) -> bool:
     """Be the cluster's scheduler until SIGTERM or SIGINT (True), or until the lease is lost (False)."""
-    if config.extenders:
-        raise InputError(
-            "extenders: bayplan cannot call extenders yet; remove them, or keep kube-scheduler for their pods"
-        )
     source = Source(config.client_connection.kubeconfig, master=options.master)
     if source == Source() and not is_in_cluster():
         raise InputError(

@@ -21,7 +21,6 @@ _LIST_PATIENCE = 65  # the server gives up after a minute
 # The server ends each watch on time, so one that overstays has lost its connection without a word.
 _WATCH_SECONDS = (25, 35)
 _WATCH_GRACE_SECONDS = 10
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -30,6 +29,8 @@ class Read(NamedTuple):
 
     obj: Object
     problem: str = ""
+    # As it came. Keeping this keeps the whole page that it came in.
+    text: msgspec.Raw | None = None
 
 
 class _ListMeta(Struct, frozen=True):
@@ -75,14 +76,14 @@ class NotServedError(Exception):
     """This server has no such kind."""
 
 
-async def list_objects(client: Client, kind: type[Object], take: Callable[[Read], None]) -> str:
+async def list_objects(client: Client, kind: type[Object], take: Callable[[Read], None], selector: str = "") -> str:
     """Hand over every object and return the version to watch from.
 
     No resourceVersion is asked for: with one, the server may answer from a stale cache, and in one huge page.
     """
     next_page = ""
     while True:
-        query = {"limit": _PAGE_SIZE, "continue": next_page} if next_page else {"limit": _PAGE_SIZE}
+        query = {"limit": _PAGE_SIZE, "continue": next_page, "fieldSelector": selector}
         try:
             page = decode(await client.request("GET", _path(kind, query), patience=_LIST_PATIENCE), _List)
         except ApiError as error:
@@ -97,12 +98,18 @@ async def list_objects(client: Client, kind: type[Object], take: Callable[[Read]
 
 
 async def watch_objects(
-    client: Client, kind: type[Object], version: str, on_open: Callable[[], None], take: Callable[[str, Read], None]
+    client: Client,
+    kind: type[Object],
+    selector: str,
+    version: str,
+    on_open: Callable[[], None],
+    take: Callable[[str, Read], None],
 ) -> None:
     """Hand over each event's type and object, bookmarks too, until the server ends the watch."""
     seconds = random.randint(*_WATCH_SECONDS)
     query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": seconds}
-    async with client.stream(_path(kind, query), patience=seconds + _WATCH_GRACE_SECONDS) as stream:
+    path = _path(kind, {**query, "fieldSelector": selector})
+    async with client.stream(path, patience=seconds + _WATCH_GRACE_SECONDS) as stream:
         on_open()
         async for lines in _whole_lines(stream.iter_any()):
             for line in filter(None, lines):
@@ -125,8 +132,8 @@ async def _whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes
 
 
 def _path(kind: type[Object], query: Mapping[str, object]) -> str:
-    selector = {"fieldSelector": _UNFINISHED} if kind is Pod else {}
-    return f"{group_path(kind.api_version)}/{kind.plural}?{urlencode({**query, **selector})}"
+    given = {name: value for name, value in query.items() if value}
+    return f"{group_path(kind.api_version)}/{kind.plural}?{urlencode(given)}"
 
 
 def _read(kind: type[Object], raw: msgspec.Raw) -> Read:
@@ -139,7 +146,7 @@ def _read(kind: type[Object], raw: msgspec.Raw) -> Read:
             return Read(Pod(metadata, PodSpec(node_name=outline.spec.node_name)), str(error))
         return Read(kind(metadata), str(error))
     obj.metadata.annotations.pop(_LAST_APPLIED, None)  # often larger than all that is kept
-    return Read(obj)
+    return Read(obj, text=raw)
 
 
 async def _is_absent(client: Client, kind: type[Object]) -> bool:

@@ -10,6 +10,7 @@ from http import HTTPStatus
 from typing import NoReturn, Protocol
 
 from bayplan.api.meta import Object
+from bayplan.api.pod import Pod
 from bayplan.live import logs
 from bayplan.live.client import NO_ANSWER, ApiError, Client
 from bayplan.live.pacing import Backoff
@@ -17,6 +18,7 @@ from bayplan.live.reading import NotServedError, Read, list_objects, watch_objec
 
 # These say nothing against our version, so the watch can resume from it.
 _RESUMABLE = (NO_ANSWER, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _NOT_SERVED_POLL_SECONDS = 30
 _CATCH_UP_SECONDS = 0.2  # a resumed watch first replays what was missed, and nothing marks the end of that
 _HEALTHY_WATCH_SECONDS = 1
@@ -35,6 +37,7 @@ class Reflector:
         self.has_synced = False
         self.problem: ApiError | None = None
         self._client, self._sink, self._on_current = client, sink, on_current
+        self._selector = _UNFINISHED if kind is Pod else ""
         self._version = ""
         self._current_from = math.inf
         self._watch_deadline: asyncio.Timeout | None = None
@@ -70,7 +73,7 @@ class Reflector:
             missing.discard(read.obj.key)
             self._put(read)
 
-        self._version = await list_objects(self._client, self.kind, take)
+        self._version = await list_objects(self._client, self.kind, take, self._selector)
         for key in missing:
             self._sink.deleted(self.objects.pop(key))
             await asyncio.sleep(0)  # there may be very many, and the lease must be renewed meanwhile
@@ -81,7 +84,9 @@ class Reflector:
         started = time.monotonic()
         try:
             async with asyncio.timeout(None) as self._watch_deadline:
-                await watch_objects(self._client, self.kind, self._version, self._on_open, self._on_event)
+                await watch_objects(
+                    self._client, self.kind, self._selector, self._version, self._on_open, self._on_event
+                )
         except TimeoutError:
             return
         finally:

@@ -17,6 +17,7 @@ from bayplan.config.schema import Configuration
 from bayplan.engine.engine import Engine
 from bayplan.live import events, logs
 from bayplan.live.client import ApiError, Client
+from bayplan.live.documents import Documents
 from bayplan.live.driver import Driver
 from bayplan.live.election import Elector
 from bayplan.live.metrics import Metrics
@@ -26,6 +27,7 @@ from bayplan.live.serving import Checks
 from bayplan.live.shadow import Shadow
 from bayplan.live.statuses import StatusWriter
 from bayplan.live.writes import Writer
+from bayplan.network.extender_client import ExtenderClient
 
 _CONNECTIONS = 32
 _UNANSWERED_WRITES = (4, 128)  # a second's worth of the rate limit, within these bounds
@@ -42,7 +44,9 @@ class Scheduler:
         self._elector = Elector(client, election) if election.leader_elect and not shadow else None
         self._delays_cache = config.delay_cache_until_active and self._elector is not None
         self._is_active = asyncio.Event()
-        self._mirror = mirror = Mirror(client, engine)
+        documents = Documents(config.extenders)
+        self._extenders = ExtenderClient(config.extenders, documents.of)
+        self._mirror = mirror = Mirror(client, engine, documents if config.extenders else None)
 
         qps, burst = config.client_connection.qps, config.client_connection.burst
         lane = Lane(qps, burst, _CONNECTIONS, self._may_write)
@@ -50,7 +54,8 @@ class Scheduler:
         self._statuses = StatusWriter(client, lane, mirror.reflectors[Pod].objects)
         fewest, most = _UNANSWERED_WRITES
         most_writes = int(max(fewest, min(qps, most))) if qps > 0 else most
-        self._driver = Driver(engine, mirror, Writer(client, lane, self._statuses, self._events), metrics, most_writes)
+        writer = Writer(client, lane, self._statuses, self._events, self._extenders)
+        self._driver = Driver(engine, mirror, writer, metrics, most_writes)
         mirror.on_pod_deleted += metrics.forget, self._statuses.forget
         if shadow:
             mirror.on_binding.append(Shadow(engine, mirror, metrics.registry).judge)
@@ -114,7 +119,8 @@ class Scheduler:
         if self._delays_cache:
             await self._unless_denied(self._sync())
         logs.info("Scheduling", profiles=",".join(self._engine.profiles))
-        await _first_of(self._driver.run(), self._statuses.run(), self._events.run())
+        async with self._extenders:
+            await _first_of(self._driver.run(), self._statuses.run(), self._events.run())
 
     async def _drop_actions_until_active(self) -> None:
         """What the engine would say of the pods that it sees is for the leader to say."""
@@ -179,7 +185,7 @@ def _explain_denials(denials: dict[str, ApiError]) -> str:
         return f"the API server does not accept the credentials ({first}); check the kubeconfig or service account"
     return (
         f"RBAC denies access to {', '.join(denials)} ({first}); grant what deploy/rbac.yaml grants, "
-        "or bind the roles system:kube-scheduler and system:volume-scheduler, which allow only the lease kube-scheduler"
+        "or bind the roles system:kube-scheduler and system:volume-scheduler"
     )
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import ssl
-import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from bayplan.api.errors import InputError
 from bayplan.live.options import Serving
+from bayplan.network.tls import load_key_pair
 
 # Python's ssl no longer speaks the versions before 1.2, so asking for them gets 1.2.
 _VERSIONS = {
@@ -49,13 +49,6 @@ def load_serving_certificate(context: ssl.SSLContext, serving: Serving) -> None:
             target.load_cert_chain(certificate, key, password="")
     except OSError as error:
         raise InputError(f"cannot serve with certificate {certificate} and key {key}: {error.strerror}") from None
-
-
-def load_key_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    with tempfile.NamedTemporaryFile() as file:  # ssl reads keys from files only
-        file.write(certificate + b"\n" + key)
-        file.flush()
-        context.load_cert_chain(file.name, password="")
 
 
 def _limit_ciphers(context: ssl.SSLContext, suites: Sequence[str]) -> None:

@@ -15,20 +15,25 @@ from bayplan.api.kinds import merge_patch
 from bayplan.api.meta import Condition, Object
 from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
 from bayplan.engine.actions import Bind, Evict, Patch, ReportFailure, SkipDeleting, WriteNomination
+from bayplan.engine.extenders.calls import BindCall, ExtenderCall
 from bayplan.live import logs
 from bayplan.live.client import MERGE_PATCH, METADATA_ONLY, ApiError, Client, decode, object_path, retrying, tolerating
 from bayplan.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, EventRecorder
 from bayplan.live.pacing import Backoff, Lane
 from bayplan.live.reading import read_reply
 from bayplan.live.statuses import StatusWriter, condition_changes
+from bayplan.network.extender_client import ExtenderClient
 
 _TRIES = 4
 _DOUBT_SECONDS = 60  # the API server abandons a request after this long
 
 
 class Writer:
-    def __init__(self, client: Client, lane: Lane, statuses: StatusWriter, events: EventRecorder) -> None:
+    def __init__(
+        self, client: Client, lane: Lane, statuses: StatusWriter, events: EventRecorder, extenders: ExtenderClient
+    ) -> None:
         self._client, self._lane, self._statuses, self._events = client, lane, statuses, events
+        self._extenders = extenders
 
     def tell(self, action: ReportFailure | WriteNomination | SkipDeleting) -> None:
         """Queue what needs no answer."""
@@ -47,12 +52,24 @@ class Writer:
         match action:
             case Bind(pod, node):
                 await self._bind(pod, node)
-                self._events.record(SCHEDULED, _profile(pod), pod, f"Successfully assigned {pod.key} to {node}")
+                self._record_binding(pod, node)
             case Evict():
                 await self._evict(action)
             case Patch():
                 return await self._patch(action)
         return None
+
+    async def ask(self, call: ExtenderCall) -> object:
+        """Raises `ExtenderError`."""
+        if not isinstance(call, BindCall):
+            return await self._extenders.call(call)
+        async with self._lane:  # only the leader may bind
+            await self._extenders.call(call)
+        self._record_binding(call.pod, call.node)
+        return None
+
+    def _record_binding(self, pod: Pod, node: str) -> None:
+        self._events.record(SCHEDULED, _profile(pod), pod, f"Successfully assigned {pod.key} to {node}")
 
     async def _bind(self, pod: Pod, node: str) -> None:
         """A pod is bound at most once, so the request can be repeated until its fate is known."""

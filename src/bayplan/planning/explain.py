@@ -98,7 +98,7 @@ def explain(
         engine.apply(obj)
     pods = [pod for pod in pods if _is_ours(engine, store, pod)]
     placed_together = trial.run(engine, _pending(store), pods) if sum(map(is_pending, pods)) > 1 else None
-    judge, explained = Judge(engine, shares_verdicts=not scenario.plugins), []
+    judge, explained = Judge(engine, shares_verdicts=not (scenario.plugins or scenario.call_extenders)), []
     for done, pod in enumerate(pods):
         if progress:
             progress(f"explaining pod {done + 1:,} of {len(pods):,}")

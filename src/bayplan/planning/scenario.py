@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from bayplan.config.gates import FeatureGates
-from bayplan.config.schema import Configuration
+from bayplan.config.schema import Configuration, Extender
 from bayplan.engine.engine import Engine
+from bayplan.engine.extenders.panel import CallExtender
 from bayplan.engine.pending import Observer
 from bayplan.framework import Plugin
 from bayplan.offline.store import Store
@@ -22,23 +25,38 @@ class Scenario:
     seed: int = 0
     # Score a sample of a large cluster's nodes, from a random start, as kube-scheduler does.
     sample_like_upstream: bool = False
+    # Ask the configuration's extenders, rather than leave them out.
+    call_extenders: bool = False
     # Where names without a namespace are looked up.
     namespace: str = "default"
     load_seconds: float = 0.0
 
     @property
     def warnings(self) -> list[str]:
-        left_out = ["the configuration's extenders were left out, so their verdicts are unknown"]
-        return [*self.gates.warnings, *(left_out if self.config.extenders else ()), *self.store.warnings]
+        left_out = ["the configuration's extenders were left out, so their verdicts are unknown; see --call-extenders"]
+        are_left_out = self.config.extenders and not self.call_extenders
+        return [*self.gates.warnings, *(left_out if are_left_out else ()), *self.store.warnings]
 
     def engine(self, observer: Observer | None = None) -> Engine:
         """A new engine that knows no objects yet. Offline there is no periodic flush: hints alone wake pods."""
+        extenders = self._extenders if self.call_extenders else ()
         return Engine(
-            self.config,
+            replace(self.config, extenders=extenders),
             self.gates,
             plugins=self.plugins,
             seed=self.seed,
             observer=observer,
             flush_after=None,
             sample_like_upstream=self.sample_like_upstream,
+            call_extender=self._caller(extenders) if extenders else None,
         )
+
+    @property
+    def _extenders(self) -> tuple[Extender, ...]:
+        """Binding would change the real cluster, so offline no extender has that verb."""
+        return tuple(replace(extender, bind_verb="") for extender in self.config.extenders)
+
+    def _caller(self, extenders: Sequence[Extender]) -> CallExtender:
+        from bayplan.offline.extenders import ExtenderCaller
+
+        return ExtenderCaller(extenders, self.store.warn)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from bayplan.api.policy import PodDisruptionBudget
 from bayplan.config.plugin_args import DefaultPreemptionArgs
 from bayplan.framework import Failure, Ints, Nodes, Plugin, PodInfo, Remedy, unavailable_message
 from bayplan.plugins.default_preemption.victims import Victims, cheapest, select_victims
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preemption(Remedy):
+    """It also holds every node's victims, for extenders to choose from."""
+
+    candidates: Victims
 
 
 class DefaultPreemption(Plugin):
@@ -35,8 +43,8 @@ class DefaultPreemption(Plugin):
         if victims is None or not len(victims.slots):
             reasons["No preemption victims found for incoming pod"] = len(potential) - tried
             return Remedy(f"preemption: {unavailable_message(len(cluster.nodes), reasons)}", nominate="")
-        chosen = tuple(cluster.pod_table.by_slot[slot] for slot in cheapest(cluster, victims, self.handle.random))
-        return Remedy(nominate=chosen[0].node_name, victims=chosen, final=True)
+        chosen = cheapest(cluster, victims, victims.violations(cluster), self.handle.random)
+        return Preemption(nominate=chosen[0].node_name, victims=chosen, final=True, candidates=victims)
 
     def _precedes_dynamic_resources(self, failure: Failure) -> bool:
         """Upstream's DynamicResources then fails to find its state, and preemption never runs."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayplan.framework import Cluster, Failure, Ints, Mask, Nodes
+from bayplan.framework import Cluster, Failure, Ints, Mask, Nodes, PodInfo
 from bayplan.plugins.default_preemption.budgets import Budgets, turns
 
 
@@ -35,7 +35,7 @@ def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, lower: Ints
     table = cluster.pod_table
     slots = _on(cluster, nodes, lower)
     slots = _on(cluster, failure.fitting(nodes.supposing(cluster.suppose(slots, -1)), reasons), slots)
-    slots = slots[np.lexsort((table.started[slots], -table.priority[slots], table.row[slots]))]
+    slots = by_importance(cluster, slots)
     rows = table.row[slots]
     violating = cluster.index(Budgets).violating(slots)
     turn = turns(rows)
@@ -50,13 +50,19 @@ def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, lower: Ints
     return Victims(slots[gone], violating[gone])
 
 
-def cheapest(cluster: Cluster, victims: Victims, random: Random) -> Ints:
-    """The slots of the victims of the one node that costs least."""
+def by_importance(cluster: Cluster, slots: Ints) -> Ints:
+    """Each node's pods together, the most important first."""
+    table = cluster.pod_table
+    return slots[np.lexsort((table.started[slots], -table.priority[slots], table.row[slots]))]
+
+
+def cheapest(cluster: Cluster, victims: Victims, violations: Ints, random: Random) -> tuple[PodInfo, ...]:
+    """The victims of the one node that costs least, given how many of each node's break a budget."""
     table, firsts = cluster.pod_table, victims.first_of_each_node(cluster)
     priorities = table.priority[victims.slots]
     counts = np.diff(firsts, append=len(victims.slots))
     costs = (
-        victims.violations(cluster),
+        violations,
         priorities[firsts],
         np.add.reduceat(priorities + 2**31, firsts),
         counts,
@@ -66,7 +72,7 @@ def cheapest(cluster: Cluster, victims: Victims, random: Random) -> Ints:
     for cost in costs:
         tied = tied[cost[tied] == cost[tied].min()]
     chosen = tied[random.randrange(len(tied))]
-    return victims.slots[firsts[chosen] : firsts[chosen] + counts[chosen]]
+    return tuple(table.by_slot[slot] for slot in victims.slots[firsts[chosen] : firsts[chosen] + counts[chosen]])
 
 
 def _on(cluster: Cluster, nodes: Nodes, slots: Ints) -> Ints:

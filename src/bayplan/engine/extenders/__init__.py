@@ -1,0 +1,1 @@
+"""Extenders: web services that filter and score nodes, vet preemptions and bind pods. `network` does the calling."""

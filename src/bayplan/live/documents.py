@@ -1,0 +1,50 @@
+"""Pods and nodes as the API server sent them, for extenders, which read fields that our structs drop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Raw
+
+from bayplan.api.meta import Object
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+from bayplan.config.schema import Extender
+
+_read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+class Documents:
+    """It keeps only what one of these extenders may be sent."""
+
+    def __init__(self, extenders: Sequence[Extender]) -> None:
+        uncached = [each for each in extenders if not each.node_cache_capable]
+        self._keeps_pending = any(each.filter_verb or each.prioritize_verb or each.preempt_verb for each in extenders)
+        self._keeps_placed = any(each.preempt_verb for each in uncached)
+        self._keeps_nodes = any(each.filter_verb or each.prioritize_verb for each in uncached)
+        self._by_uid: dict[str, Raw] = {}
+
+    def of(self, obj: Object) -> object:
+        """The struct stands in for an object that has just been deleted."""
+        return self._by_uid.get(obj.metadata.uid, obj)
+
+    def put(self, obj: Object, text: Raw) -> None:
+        if self._is_wanted(obj):
+            self._by_uid[obj.metadata.uid] = _as_upstream_sends(text)
+        else:
+            self.forget(obj)
+
+    def forget(self, obj: Object) -> None:
+        self._by_uid.pop(obj.metadata.uid, None)
+
+    def _is_wanted(self, obj: Object) -> bool:
+        if isinstance(obj, Pod):
+            return self._keeps_placed if obj.spec.node_name else self._keeps_pending
+        return self._keeps_nodes and isinstance(obj, Node)
+
+
+def _as_upstream_sends(text: Raw) -> Raw:
+    fields = {name: value for name, value in _read_fields(text).items() if name not in ("apiVersion", "kind")}
+    metadata = {name: value for name, value in _read_fields(fields["metadata"]).items() if name != "managedFields"}
+    return Raw(msgspec.json.encode({**fields, "metadata": metadata}))
