@@ -174,6 +174,14 @@ def test_steps_scale_and_delete_a_workload():
     assert result.ok
 
 
+def test_a_deleted_namespace_takes_its_pods_for_good():
+    dumped = dump(deployment("web", 2), workload("StatefulSet", "db", 1), without=["StatefulSet"])
+
+    result = simulated(*dumped, steps=[{"at": "1m", "delete": named("Namespace", "default")}])
+
+    assert (result.pods, [each.pods for each in result.nodes]) == ([], [0, 0])
+
+
 def test_a_stateful_pod_comes_back_only_once_its_name_is_free():
     step = {"at": "1m", "delete": named("Pod", "db-0"), "gracePeriodSeconds": 20}
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable
-from datetime import datetime
-from functools import lru_cache, partial
+from datetime import datetime, timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,32 +13,33 @@ from bayplan.offline.annotations import RUN_FOR, annotated_seconds
 from bayplan.offline.clock import Clock
 from bayplan.offline.store import Ref, Store, controller_of
 
-_RUNNING = (Condition("PodScheduled", "True"), Condition("Ready", "True"))
-_EARLIEST_START = "2025-01-01T00:00:00Z"
+_RUNNING = PodStatus("Running", (Condition("PodScheduled", "True"), Condition("Ready", "True")))
+# What virtual time 0 is called in a `deletionTimestamp`, and how far from it a date can be written.
+_EPOCH = datetime(2025, 1, 1)
+_LATEST_SECONDS = (datetime(9999, 1, 1) - _EPOCH).total_seconds()
 # These controllers replace a pod that has finished, so their pods would come and go for ever.
 _RESTARTING = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
 _MOST_RERUNS = 100_000
 
 
 class Kubelets:
-    def __init__(self, store: Store, clock: Clock, epoch: float) -> None:
-        """`epoch` is the Unix time that virtual time 0 stands for."""
-        self._store, self._clock, self._epoch = store, clock, epoch
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
         self._cycling: set[Ref | None] = set()
         # The UIDs of pods that replace one that finished.
         self._reruns: set[str] = set()
 
     def bind(self, pod: Pod, node: str) -> None:
-        """A pod is Running and Ready from the moment that it is bound."""
-        status, started = pod.status, _timestamp(self._epoch + self._clock.now)
-        running = PodStatus(
-            "Running",
-            _RUNNING,
-            status.nominated_node_name,
-            started,
-            resource_claim_statuses=status.resource_claim_statuses,
-        )
-        self._store.put(Pod(pod.metadata, replace(pod.spec, node_name=node), running))
+        """A pod is Running and Ready from the moment that it is bound.
+
+        It gets no `startTime`: preemption takes such pods to be younger than all others, in the order of binding.
+        """
+        status = pod.status
+        if status.nominated_node_name or status.resource_claim_statuses:
+            status = replace(status, phase=_RUNNING.phase, conditions=_RUNNING.conditions)
+        else:
+            status = _RUNNING
+        self._store.put(Pod(pod.metadata, replace(pod.spec, node_name=node), status))
 
     def created(self, pod: Pod) -> None:
         if self._cycling and controller_of(pod) in self._cycling:
@@ -49,7 +48,7 @@ class Kubelets:
     def started(self, pod: Pod) -> None:
         """Set the time at which a pod that is now on a node will finish, or go."""
         metadata, clock = pod.metadata, self._clock
-        if pod.is_terminating and metadata.deletion_grace_period_seconds is not None:
+        if metadata.deletion_timestamp and metadata.deletion_grace_period_seconds is not None:
             clock.at(clock.now + metadata.deletion_grace_period_seconds, partial(self._remove, pod))
         if RUN_FOR not in metadata.annotations or pod.is_finished:
             return
@@ -70,7 +69,7 @@ class Kubelets:
         gone_at = self._clock.now + grace_seconds
         metadata = pod.metadata
         if not pod.is_terminating:
-            deadline = _timestamp(self._epoch + gone_at)
+            deadline = _timestamp(gone_at)
             metadata = replace(metadata, deletion_timestamp=deadline, deletion_grace_period_seconds=int(grace_seconds))
         others = (each for each in pod.status.conditions if all(each.type != new.type for new in conditions))
         self._store.put(Pod(metadata, pod.spec, replace(pod.status, conditions=(*others, *conditions))))
@@ -96,12 +95,5 @@ class Kubelets:
         self._store.remove(pod)
 
 
-def epoch_after(pods: Iterable[Pod]) -> float:
-    """A time after all these pods started, since preemption prefers the youngest victims."""
-    latest = max(_EARLIEST_START, max((pod.status.start_time or "" for pod in pods), default=""))
-    return datetime.fromisoformat(latest).timestamp() + 1
-
-
-@lru_cache(maxsize=16)
-def _timestamp(unix_time: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(unix_time, 253_402_300_799)))  # the end of 9999
+def _timestamp(moment: float) -> str:
+    return (_EPOCH + timedelta(seconds=min(moment, _LATEST_SECONDS))).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -75,10 +75,11 @@ class Ledger(Observer):
         self.preempted: dict[str, Preempted] = {}
         self.stories: defaultdict[str, list[StoryEntry]] = defaultdict(list)
         self._with_story: set[str] = set()
+        self._last_owned: tuple[object, str] = (None, "")
 
     def record(self, pod: Pod) -> Record:
         if (record := self.records.get(pod.metadata.uid)) is None:
-            record = self.records[pod.metadata.uid] = Record(pod, self._store.workload_of(pod))
+            record = self.records[pod.metadata.uid] = Record(pod, self._workload_of(pod))
             if self._wants_story and self._wants_story(record):
                 self._with_story.add(pod.metadata.uid)
         return record
@@ -129,6 +130,16 @@ class Ledger(Observer):
 
     def plugin_raised(self, plugin: Plugin, error: Exception) -> None:
         self._store.warn(f"the plugin {plugin.name} raised {error!r:.200}")
+
+    def _workload_of(self, pod: Pod) -> str:
+        """Replicas come one after another and share their owner references, so the last answer mostly serves."""
+        owners = pod.metadata.owner_references
+        if owners is self._last_owned[0]:
+            return self._last_owned[1]
+        workload = self._store.workload_of(pod)
+        if owners and not workload.startswith("Pod "):
+            self._last_owned = owners, workload
+        return workload
 
     def _tell(self, pod: Pod, happening: Happening, text: str, *plugins: Plugin) -> None:
         if pod.metadata.uid in self._with_story:

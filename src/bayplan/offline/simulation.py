@@ -25,7 +25,7 @@ from bayplan.offline.annotations import ARRIVE_AT, annotated_seconds
 from bayplan.offline.blind_spots import warn_of_other_scheduler
 from bayplan.offline.clock import Clock
 from bayplan.offline.controllers import Controllers, TooManyPodsError
-from bayplan.offline.kubelets import Kubelets, epoch_after
+from bayplan.offline.kubelets import Kubelets
 from bayplan.offline.ledger import Ledger, Record
 from bayplan.offline.pods import grace_seconds, is_pending
 from bayplan.offline.steps import carry_out
@@ -35,6 +35,7 @@ from bayplan.offline.timeline import Step, Timeline
 # Plugins can wake each other's pods for ever, as with a gang that never fits.
 _MOST_FRUITLESS_ATTEMPTS_PER_POD = 100
 _ATTEMPTS_PER_REPORT = 500
+_ANSWERED = (Bind, Patch, Evict)
 
 
 class Simulation:
@@ -54,8 +55,7 @@ class Simulation:
         self.ledger = Ledger(store, self.clock, wants_story)
         self.engine = new_engine(self.ledger)
         self.server = ApiServer(store)
-        self._epoch = epoch_after(store.all(Pod))
-        self.kubelets = Kubelets(store, self.clock, self._epoch)
+        self.kubelets = Kubelets(store, self.clock)
         self._retry_seconds = retry_seconds
         # The engine's time when ours was 0: `undo` turns back only ours.
         self._origin = 0
@@ -110,7 +110,7 @@ class Simulation:
         """
         self._origin += math.ceil(self.clock.now)
         self.clock, self._changed_at, self._not_arrived = Clock(), 0.0, set()
-        self.kubelets = Kubelets(self.store, self.clock, self._epoch + self._origin)
+        self.kubelets = Kubelets(self.store, self.clock)
         self.engine.advance(self._origin)
         for change in self._controllers.undo(mark):
             self._tell_engine(change)
@@ -189,7 +189,7 @@ class Simulation:
 
     def _has_arrived(self, pod: Pod) -> bool:
         """If not, it is kept from the engine until it has."""
-        moment = annotated_seconds(pod.metadata, ARRIVE_AT)
+        moment = annotated_seconds(pod.metadata, ARRIVE_AT) if pod.metadata.annotations else None
         if moment is None or moment <= self.clock.now:
             return True
         self._not_arrived.add(pod.metadata.uid)
@@ -226,7 +226,7 @@ class Simulation:
             self.engine.failed(action, error)
             return
         self.settle()
-        if isinstance(action, Bind | Patch | Evict):
+        if isinstance(action, _ANSWERED):
             self.engine.succeeded(action, reply)
 
     def _write(self, action: Action) -> Object | None:

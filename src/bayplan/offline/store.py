@@ -191,7 +191,11 @@ class Store:
             _move(self._owned, key, old and _ownership(old, True), new and _ownership(new, True))
             return
         _move(self._by_node, key, old and destined_node(old), new and destined_node(new))
-        # A binding leaves the owner's index as it is.
+        if (old and old.metadata.owner_references) or (new and new.metadata.owner_references):
+            self._index_owner(key, old, new)
+
+    def _index_owner(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        # A binding changes nothing here.
         if not (old and new and old.metadata is new.metadata and old.is_finished == new.is_finished):
             _move(self._owned, key, old and _ownership(old, is_active(old)), new and _ownership(new, is_active(new)))
 

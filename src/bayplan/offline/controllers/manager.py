@@ -93,6 +93,7 @@ class Controllers:
         changes = self._notice_changes()
         self._triggers.clear()
         self._without_owner.clear()
+        self._deleted.clear()
         self._budgets.stale.clear()
         self.resource_claims.forget()
         return changes
@@ -119,6 +120,8 @@ class Controllers:
         self.resource_claims.pod_changed(old, new)
         if old is None or not old.metadata.owner_references:
             return
+        if new is not None and new.metadata is old.metadata and not new.is_finished:
+            return  # the usual change, a binding
         if new is not None and (not is_active(old) or (is_active(new) and _same_owners(old, new))):
             return
         if (owner := controller_of(old)) is None or owner in self._deleted or old.is_finished:

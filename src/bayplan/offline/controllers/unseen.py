@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from bayplan.api.meta import ObjectMeta
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
+from bayplan.api.policy import Namespace
 from bayplan.offline.admission import ApiServer
 from bayplan.offline.pods import destined_node
 from bayplan.offline.store import Ref
@@ -20,7 +21,7 @@ def replace_pod(server: ApiServer, owner: Ref, pod: Pod, *, is_gone: bool) -> No
     """`pod` has just stopped counting as a replica or, if it `is_gone`, has left the store."""
     store, kind, metadata = server.store, owner[0], pod.metadata
     due = is_gone if kind in _ONE_AT_A_TIME else not (is_gone and pod.is_terminating)
-    if not due or pod.is_finished or kind == Node.kind:
+    if not due or pod.is_finished or kind == Node.kind or store.get(Namespace, metadata.namespace) is None:
         return
     spec = replace(pod.spec, node_name="")
     if kind == "DaemonSet" and store.get(Node, destined_node(replace(pod, spec=spec))) is None:
