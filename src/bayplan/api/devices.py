@@ -183,6 +183,11 @@ class ResourceClaimTemplate(Object, frozen=True):
     spec: ResourceClaimTemplateSpec = ResourceClaimTemplateSpec()
 
 
+def short_name(qualified_name: str) -> str:
+    """An attribute's or a capacity's name, less its domain."""
+    return qualified_name.rpartition("/")[2]
+
+
 def claim_name(pod: Pod, entry: PodResourceClaim) -> str | None:
     """The claim behind an entry of `spec.resourceClaims`: None until it is generated, empty if none is needed."""
     if entry.resource_claim_name:

@@ -7,32 +7,35 @@ last one costs a look at the one node that changed.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from enum import IntEnum
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from bayplan.api.devices import DeviceClaim, DeviceClass
 from bayplan.framework import Ints, Nodes
 from bayplan.plugins.dynamic_resources.budget import Budget, OutOfStepsError
 from bayplan.plugins.dynamic_resources.demand import Demand
 from bayplan.plugins.dynamic_resources.offer import Offer, combine, is_unusable, nothing, offer_of
-from bayplan.plugins.dynamic_resources.pools import Pool, Pools, at_least
+from bayplan.plugins.dynamic_resources.pool import Pool
+from bayplan.plugins.dynamic_resources.pools import Pools, at_least
 from bayplan.plugins.dynamic_resources.search import Picks, SearchError, search
 
 # Once an attempt has run out of steps, each further search still gets these, so that easy nodes are found.
 _STEPS_FOR_A_GLANCE = 50
 _UNKNOWN = -1
+_FEW_NODES = 32
 _MOST_BYTES = 64 * 2**20
 
 
-class Verdict(IntEnum):
-    # The attempt ran out of steps first. The next one goes on from there.
-    NOT_REACHED = 0
-    FITS = 1
-    NO_DEVICES = 2
-    TIMED_OUT = 3
-    ERROR = 4
+# Verdicts on a node, from best to worst; plain integers, which NumPy compares much faster than an enum's members.
+# With NOT_REACHED the attempt ran out of steps first, and the next one goes on from there.
+FITS, NO_DEVICES, TIMED_OUT, NOT_REACHED, ERROR = range(5)
+
+# The code of each of a node's pools.
+_State: TypeAlias = tuple[int, ...]
 
 
 class Allocator:
@@ -42,10 +45,11 @@ class Allocator:
         self._by_layout: dict[bytes, Offer] = {}
         self._offers = [nothing(demand)]
         self._code_of = {self._offers[0]: 0}
-        self._verdict_of: dict[tuple[int, ...], Verdict] = {}
+        self._verdict_of: dict[_State, int] = {}
+        self._findings: dict[_State, Picks | SearchError] = {}
         # By pool slot and by row, each with the version of `pools` for which it holds.
         self._codes, self._code_versions = np.zeros((2, 0), np.int64)
-        self._verdicts, self._verdict_versions = np.zeros((2, 0), np.int64)
+        self._verdicts, self._verdict_versions = np.zeros(0, np.int8), np.zeros(0, np.int64)
 
     @property
     def size(self) -> int:
@@ -53,42 +57,40 @@ class Allocator:
         entries = len(self._by_layout) + len(self._offers) + len(self._verdict_of)
         return 4096 + 2 * (self.pools.slot_versions.nbytes + self.pools.row_versions.nbytes) + 400 * entries
 
-    def verdicts(self, nodes: Nodes, budget: Budget) -> Ints:
+    def verdicts(self, nodes: Nodes, budget: Budget) -> NDArray[np.int8]:
         pools = self.pools
         pools.refresh()
-        self._verdicts = at_least(self._verdicts, len(pools.row_versions))
-        self._verdict_versions = at_least(self._verdict_versions, len(pools.row_versions))
-        outdated = nodes.where(nodes.take(self._verdict_versions) < nodes.take(pools.row_versions))
-        if len(outdated):
+        if len(self._verdicts) < len(pools.row_versions):
+            self._verdicts = at_least(self._verdicts, len(pools.row_versions))
+            self._verdict_versions = at_least(self._verdict_versions, len(pools.row_versions))
+        if outdated := nodes.where(nodes.take(self._verdict_versions) < nodes.take(pools.row_versions)):
             self._judge(outdated.rows, budget)
         return nodes.take(self._verdicts)
 
+    # These are for nodes whose verdict has just been asked for, and is not NOT_REACHED.
+
+    def supply(self, row: int) -> Supply:
+        state = tuple(self._codes.take(self.pools.slots[:, row]).tolist())
+        return Supply(self.pools.on_node(row), [self._offers[code] for code in state], self._findings.get(state))
+
     def best_stocked(self, nodes: Nodes) -> int:
-        """The position, among nodes that have a verdict, of the one with the most matching devices: free, then any."""
+        """The position of the node with the most matching devices: free ones, and then any."""
         rank = np.array([(each.free.bit_count() << 20) + each.usable.bit_count() for each in self._offers])
         return int(rank[self._codes[self.pools.slots[:, nodes.index]]].sum(axis=0).argmax())
 
-    def supply(self, row: int, budget: Budget) -> Supply:
-        """What the node offers, with names. Raises `OutOfStepsError`."""
-        self.pools.refresh()
-        pools = self.pools.on_node(row)
-        return Supply(pools, [self._offer(pool, budget) for pool in pools] or self._offers[:1])
-
-    def solve(self, offer: Offer) -> Picks | None:
-        return search(self.demand, offer, Budget(self._steps_per_node))
-
     def _judge(self, rows: Ints, budget: Budget) -> None:
-        slots = self.pools.slots[:, rows]
+        slots = self.pools.slots.take(rows, axis=1)
         self._update_codes(slots, budget)
-        states = list(zip(*self._codes[slots].tolist(), strict=True))
-        found = {state: self._verdict_of.get(state) or self._search(state, budget) for state in dict.fromkeys(states)}
-        verdicts = self._verdicts[rows] = np.fromiter(map(found.__getitem__, states), np.int64, len(states))
-        self._verdict_versions[rows[verdicts.nonzero()]] = self.pools.version
+        states, places = _distinct_columns(self._codes[slots])
+        found = np.array([self._verdict(tuple(state), budget) for state in states.T.tolist()], np.int8)
+        verdicts = self._verdicts[rows] = found[places]
+        self._verdict_versions[rows[verdicts != NOT_REACHED]] = self.pools.version
 
     def _update_codes(self, slots: Ints, budget: Budget) -> None:
         versions = self.pools.slot_versions
-        self._codes = at_least(self._codes, len(versions))
-        self._code_versions = at_least(self._code_versions, len(versions))
+        if len(self._codes) < len(versions):
+            self._codes = at_least(self._codes, len(versions))
+            self._code_versions = at_least(self._code_versions, len(versions))
         for slot in dict.fromkeys(slots[self._code_versions[slots] < versions[slots]].tolist()):
             try:
                 offer = self._offer(self.pools.by_slot[slot], budget)
@@ -101,26 +103,47 @@ class Allocator:
             self._codes[slot], self._code_versions[slot] = code, versions[slot]
 
     def _offer(self, pool: Pool, budget: Budget) -> Offer:
-        offer = self._by_layout.get(pool.layout)
+        layout = pool.layout(self.demand.words)
+        offer = self._by_layout.get(layout)
         if offer is None:
-            offer = self._by_layout[pool.layout] = offer_of(pool, self.demand, budget)
+            offer = self._by_layout[layout] = offer_of(pool, self.demand, budget)
         return offer.less(pool.used) if pool.used and not is_unusable(pool, self.demand) else offer
 
-    def _search(self, state: tuple[int, ...], budget: Budget) -> Verdict:
+    def _verdict(self, state: _State, budget: Budget) -> int:
         if _UNKNOWN in state:
-            return Verdict.NOT_REACHED
-        steps = min(self._steps_per_node, max(budget.steps, _STEPS_FOR_A_GLANCE))
-        share = Budget(steps)
+            return NOT_REACHED
+        verdict = self._verdict_of.get(state)
+        if verdict is None or (verdict == NOT_REACHED and budget.steps > _STEPS_FOR_A_GLANCE):
+            steps = min(self._steps_per_node, max(budget.steps, _STEPS_FOR_A_GLANCE))
+            share = Budget(steps)
+            verdict = self._verdict_of[state] = self._search(state, share)
+            budget.steps = max(0, budget.steps - steps + share.steps)
+        return verdict
+
+    def _search(self, state: _State, share: Budget) -> int:
+        is_full_share = share.steps == self._steps_per_node
         try:
             picks = search(self.demand, combine([self._offers[code] for code in state]), share)
-            verdict = Verdict.NO_DEVICES if picks is None else Verdict.FITS
-        except SearchError:
-            verdict = Verdict.ERROR
+        except SearchError as error:
+            self._findings[state] = error.with_traceback(None)
+            return ERROR
         except OutOfStepsError:
-            verdict = Verdict.TIMED_OUT if steps == self._steps_per_node else Verdict.NOT_REACHED
-        budget.steps -= min(budget.steps, steps - share.steps)
-        self._verdict_of[state] = verdict
-        return verdict
+            share.steps = 0
+            return TIMED_OUT if is_full_share else NOT_REACHED
+        if picks is None:
+            return NO_DEVICES
+        self._findings[state] = picks
+        return FITS
+
+
+def _distinct_columns(codes: Ints) -> tuple[Ints, Ints]:
+    """Columns to look at, and for each given one the place of its equal among them. A few are not worth merging."""
+    if codes.shape[1] < _FEW_NODES:
+        return codes, np.arange(codes.shape[1])
+    places = np.zeros(codes.shape[1], np.int64)
+    for line in codes - _UNKNOWN:
+        _, firsts, places = np.unique(places * (line.max() + 1) + line, return_index=True, return_inverse=True)
+    return codes[:, firsts], places
 
 
 class Allocators:
@@ -154,16 +177,17 @@ class Allocators:
         return allocator
 
 
+@dataclass(slots=True)
 class Supply:
-    """One node's offer, and the way back from a position in it to a device."""
+    """One node's pools, their offers, and what the search found in them."""
 
-    def __init__(self, pools: list[Pool], offers: list[Offer]) -> None:
-        self._pools, self._offers = pools, offers
-        self.offer = combine(offers)
+    pools: list[Pool]
+    offers: list[Offer]
+    finding: Picks | SearchError | None
 
     def locate(self, position: int) -> tuple[Pool, int]:
         """The pool, and the position within it."""
-        for pool, offer in zip(self._pools, self._offers, strict=True):
+        for pool, offer in zip(self.pools, self.offers, strict=False):
             if position < offer.size:
                 return pool, position
             position -= offer.size

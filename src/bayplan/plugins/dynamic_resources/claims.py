@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from bayplan.api.devices import Allocation, ResourceClaim
 from bayplan.api.meta import Object
+from bayplan.api.node import Node
 from bayplan.framework import Cluster, Index
 from bayplan.plugins.dynamic_resources.pools import DeviceId, Pools
 
@@ -33,8 +34,14 @@ class Claims(Index):
         self.assumed: dict[str, Assumption] = {}
         # The claims to whose present version a write has been sent, so that a second would only conflict.
         self.being_written: set[str] = set()
+        # Changes with anything that a verdict on devices may depend on.
+        self.version = 0
+
+    def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        self.version += 1
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
+        self.version += 1
         claim = new or old
         if not isinstance(claim, ResourceClaim):
             return
@@ -48,6 +55,7 @@ class Claims(Index):
     def assume(self, assumption: Assumption) -> None:
         self.assumed[assumption.claim.key] = assumption
         self.pools.hold(held_devices(assumption.allocation), +1)
+        self.version += 1
 
     def holds(self, assumption: Assumption) -> bool:
         return self.assumed.get(assumption.claim.key) is assumption
@@ -61,6 +69,7 @@ class Claims(Index):
             return
         del self.assumed[key]
         self.pools.hold(devices, -1)
+        self.version += 1
         if shown is None or shown.status.allocation is None or held_devices(shown.status.allocation) != devices:
             assumption.on_given_back(assumption)
 

@@ -12,6 +12,7 @@ from bayplan.api.devices import (
     DeviceConstraint,
     DeviceRequest,
     DeviceSelector,
+    short_name,
 )
 from bayplan.config.gates import FeatureGates
 from bayplan.plugins.dynamic_resources.budget import Budget
@@ -67,6 +68,17 @@ class Demand:
             for request in claim.requests:
                 self._add_request(number, request, constraints, classes)
         self.asks_for_all = any(each.count is None for each in self.alternatives)
+        self.words = self._words()
+
+    def _words(self) -> frozenset[str] | None:
+        """The names of all attributes and capacities that can matter; None if any can."""
+        words = set(map(short_name, self.matched_attributes))
+        for alternative in self.alternatives:
+            for selector in alternative.class_selectors + alternative.own_selectors:
+                if selector.words is None:
+                    return None
+                words |= selector.words
+        return frozenset(words)
 
     def _add_request(
         self,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bayplan.api.devices import Device, DeviceAttribute
 from bayplan.plugins.dynamic_resources.budget import Budget
 from bayplan.plugins.dynamic_resources.demand import Demand
-from bayplan.plugins.dynamic_resources.pools import Pool
+from bayplan.plugins.dynamic_resources.pool import Pool
 
 
 class Offer(NamedTuple):
@@ -45,7 +45,7 @@ def offer_of(pool: Pool, demand: Demand, budget: Budget) -> Offer:
         return Offer(1, (0,) * count, (1,) * count, ((None,),) * len(demand.matched_attributes), 1, 1)
     matches, errors, usable = [0] * count, [0] * count, 0
     for alternative in demand.alternatives:
-        budget.spend(1 + len(pool.devices) // 8)
+        budget.spend(1 + len(pool.devices) // 2)
         for position, device in enumerate(pool.devices):
             if answer := alternative.selects(pool.driver, device, budget):
                 (matches if answer is True else errors)[alternative.number] |= 1 << position

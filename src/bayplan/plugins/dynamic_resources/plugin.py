@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from msgspec.structs import replace
 
-from bayplan.api.devices import Allocation, DeviceClass, ResourceClaim, ResourceSlice, claim_name
+from bayplan.api.devices import DeviceClass, ResourceClaim, ResourceSlice, claim_name
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod, PodResourceClaim
 from bayplan.api.selectors import NodeSelector
@@ -21,7 +21,6 @@ from bayplan.framework import (
     Failure,
     Handle,
     Hint,
-    Ints,
     Nodes,
     OwnPod,
     Plugin,
@@ -35,11 +34,10 @@ from bayplan.framework import (
 )
 from bayplan.plugins.dynamic_resources import reasons, writes
 from bayplan.plugins.dynamic_resources.allocation import allocation_of
-from bayplan.plugins.dynamic_resources.allocator import Allocator, Allocators, Verdict
-from bayplan.plugins.dynamic_resources.budget import STEPS_PER_ATTEMPT, Budget, OutOfStepsError, steps_per_node
+from bayplan.plugins.dynamic_resources.allocator import ERROR, FITS, NO_DEVICES, Allocator, Allocators
+from bayplan.plugins.dynamic_resources.budget import STEPS_PER_ATTEMPT, Budget, steps_per_node
 from bayplan.plugins.dynamic_resources.claims import Assumption, Claims, held_devices
 from bayplan.plugins.dynamic_resources.demand import unsupported
-from bayplan.plugins.dynamic_resources.search import SearchError
 
 _NO_DEVICES = "cannot allocate all claims"
 _TIMED_OUT = "timed out trying to allocate devices"
@@ -52,6 +50,9 @@ class _Attempt:
     unallocated: list[ResourceClaim]
     classes: dict[str, DeviceClass]
     budget: Budget
+    # That of `Claims` when it began.
+    version: int
+    allocator: Allocator | None = None
     # By key: allocated claims that kept the pod off a node which it otherwise fitted; and what `reserve` assumed.
     in_the_way: set[str] = field(default_factory=set)
     assumed: dict[str, Assumption] = field(default_factory=dict)
@@ -96,7 +97,7 @@ class DynamicResources(Plugin):
                 if (device_class := self.cluster.get(DeviceClass, class_name)) is None:
                     return Unschedulable(f"request {request}: device class {class_name} does not exist")
                 classes[class_name] = device_class
-        return _Attempt(claims, unallocated, classes, Budget(STEPS_PER_ATTEMPT))
+        return _Attempt(claims, unallocated, classes, Budget(STEPS_PER_ATTEMPT), self._claims.version)
 
     def filter(self, pod: PodInfo, nodes: Nodes, state: _Attempt) -> Sequence[Rejection]:
         rejections = self._lacking_devices(nodes, state) if state.unallocated and len(nodes) else []
@@ -122,18 +123,19 @@ class DynamicResources(Plugin):
     def reserve(self, pod: PodInfo, node: str, state: Any) -> _Attempt | Skip | Unschedulable:
         if not isinstance(state, _Attempt):
             return SKIP
-        # An extender may have kept the attempt waiting while the cluster changed.
-        attempt, info = self.pre_filter(pod), self.cluster.node(node)
-        if not isinstance(attempt, _Attempt):
-            return attempt
-        if info is None or not all(_is_available(claim, info.object) for claim in attempt.claims):
-            return Unschedulable(_ELSEWHERE)
-        allocations = self._allocate(info.row, attempt) if attempt.unallocated else []
-        if allocations is None:
-            return Unschedulable(_NO_DEVICES)
-        for claim, allocation in zip(attempt.unallocated, allocations, strict=True):
-            assumption = attempt.assumed[claim.key] = Assumption(claim, allocation, self._announce_release)
-            self._claims.assume(assumption)
+        attempt, info = state, self.cluster.node(node)
+        if info is None:
+            raise PluginError(f"node {node} is gone")
+        if attempt.version != self._claims.version or (attempt.unallocated and attempt.allocator is None):
+            # An extender kept the attempt waiting while the cluster changed, or this plugin's filter is disabled.
+            if not isinstance(again := self.pre_filter(pod), _Attempt):
+                return again
+            attempt = again
+            for rejection in self.filter(pod, self.cluster.nodes_named([node]), attempt):
+                if rejection.nodes.any():
+                    return Unschedulable(rejection.reason)
+        if attempt.unallocated:
+            self._assume(info.row, attempt)
         return attempt
 
     def unreserve(self, pod: PodInfo, node: str, state: Any) -> None:
@@ -170,49 +172,39 @@ class DynamicResources(Plugin):
         return list(claims.values())
 
     def _allocator(self, attempt: _Attempt) -> Allocator:
-        gates = self.handle.gates
-        for claim in attempt.unallocated:
-            if fault := unsupported(claim.spec.devices, gates):
-                raise PluginError(f"claim {claim.key}, {fault}")
-        return self._allocators.get([claim.spec.devices for claim in attempt.unallocated], attempt.classes)
+        if attempt.allocator is None:
+            for claim in attempt.unallocated:
+                if fault := unsupported(claim.spec.devices, self.handle.gates):
+                    raise PluginError(f"claim {claim.key}, {fault}")
+            attempt.allocator = self._allocators.get(
+                [each.spec.devices for each in attempt.unallocated], attempt.classes
+            )
+        return attempt.allocator
 
     def _lacking_devices(self, nodes: Nodes, attempt: _Attempt) -> list[Rejection]:
-        allocator = self._allocator(attempt)
-        verdicts = allocator.verdicts(nodes, attempt.budget)
-        worst = int(verdicts.argmax())
-        if verdicts[worst] == Verdict.ERROR:
-            self._allocate(nodes[worst].row, attempt)  # raises it, in words
-
-        def shortage(position: int) -> str:
-            offer = allocator.supply(nodes[position].row, Budget.unlimited()).offer
-            return reasons.shortage(allocator.demand, offer, attempt.unallocated)
-
-        def summary(positions: Ints) -> str:
-            best = int(positions[allocator.best_stocked(nodes.at(positions))])
-            return f"{'at best, ' * (len(positions) > 1)}on {nodes[best].name}: {shortage(best)}"
-
-        lacking = verdicts == Verdict.NO_DEVICES
-        undecided = ~lacking & (verdicts != Verdict.FITS)
-        return [
-            Rejection(lacking, _NO_DEVICES, True, shortage, summary),
-            Rejection(undecided, _TIMED_OUT, True, lambda _: "the search gave up; simplify the claim's requests"),
-        ]
-
-    def _allocate(self, row: int, attempt: _Attempt) -> list[Allocation] | None:
         allocator, claims = self._allocator(attempt), attempt.unallocated
-        try:
-            supply = allocator.supply(row, attempt.budget)
-            picks = allocator.solve(supply.offer)
-        except SearchError as error:
-            raise PluginError(reasons.error_text(error, allocator.demand, supply, claims)) from None
-        except OutOfStepsError:
-            return None
-        if picks is None:
-            return None
-        return [
-            allocation_of(claim.spec.devices, [pick for pick in picks if pick[0].claim == i], supply, attempt.classes)
-            for i, claim in enumerate(claims)
-        ]
+        verdicts = allocator.verdicts(nodes, attempt.budget)
+        position = int(verdicts.argmax())
+        worst = verdicts.item(position)
+        if worst == FITS:
+            return []
+        if worst == ERROR:
+            raise PluginError(reasons.error_text(allocator.demand, allocator.supply(nodes[position].row), claims))
+        detail = partial(reasons.shortage, allocator, nodes, claims)
+        summary = partial(reasons.least_shortage, allocator, nodes, claims)
+        rejections = [Rejection(verdicts == NO_DEVICES, _NO_DEVICES, True, detail, summary)]
+        if worst > NO_DEVICES:
+            rejections.append(Rejection(verdicts > NO_DEVICES, _TIMED_OUT, True, lambda _: reasons.GAVE_UP))
+        return rejections
+
+    def _assume(self, row: int, attempt: _Attempt) -> None:
+        supply = self._allocator(attempt).supply(row)
+        assert isinstance(supply.finding, list)
+        for number, claim in enumerate(attempt.unallocated):
+            picks = [pick for pick in supply.finding if pick[0].claim == number]
+            allocation = allocation_of(claim.spec.devices, picks, supply, attempt.classes)
+            assumption = attempt.assumed[claim.key] = Assumption(claim, allocation, self._announce_release)
+            self._claims.assume(assumption)
 
     def _announce_release(self, assumption: Assumption) -> None:
         claim = assumption.claim
@@ -249,8 +241,3 @@ def _out_of_reach(claim: ResourceClaim, selector: NodeSelector, nodes: Nodes) ->
         return f"claim {claim.metadata.name} is already allocated, on nodes with {selector}"
 
     return Rejection(~nodes.matching_any(selector), _ELSEWHERE, True, detail)
-
-
-def _is_available(claim: ResourceClaim, node: Node) -> bool:
-    selector = claim.status.allocation and claim.status.allocation.node_selector
-    return not selector or selector.matches(node.metadata.name, node.metadata.labels)

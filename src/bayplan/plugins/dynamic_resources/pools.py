@@ -3,47 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias, TypeVar
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from bayplan.api.devices import ResourceSlice
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.framework import Cluster, Index, Ints, Nodes
+from bayplan.plugins.dynamic_resources.pool import Pool
 
+IntegerT = TypeVar("IntegerT", bound=np.integer)
 PoolId: TypeAlias = tuple[str, str]  # driver, pool
 DeviceId: TypeAlias = tuple[str, str, str]  # driver, pool, device
-
-
-class Pool:
-    """The newest slices of one pool that reach a node. Nodes reached by the same slices share one."""
-
-    def __init__(self, slices: Sequence[ResourceSlice], slot: int) -> None:
-        first = slices[0].spec
-        self.slices, self.slot = slices, slot
-        self.driver, self.name = first.driver, first.pool.name
-        self.devices = [device for each in slices for device in each.spec.devices]
-        self.positions = {device.name: position for position, device in enumerate(self.devices)}
-        self.is_complete = len(slices) == first.pool.resource_slice_count
-        self.is_valid = len(self.positions) == len(self.devices)
-        # Equal for pools that no request can tell apart, as on nodes of one model.
-        self.layout = msgspec.msgpack.encode((self.driver, self.devices, self.is_complete))
-        # kube-scheduler takes pools in no fixed order. This one spares what other nodes could use.
-        self.order = not self.is_valid, not first.node_name, self.driver, self.name
-        self.used = 0  # a bit for each position
-        self.rows: set[int] = set()
-
-    @property
-    def duplicate(self) -> str:
-        """A device name that makes the pool invalid."""
-        return next(each.name for position, each in enumerate(self.devices) if self.positions[each.name] != position)
-
-    def slice_of(self, position: int) -> ResourceSlice:
-        device = self.devices[position]
-        return next(each for each in self.slices if any(device is other for other in each.spec.devices))
 
 
 class Pools(Index):
@@ -75,8 +49,9 @@ class Pools(Index):
             if not self._holders[device]:
                 del self._holders[device]
             for pool in self._by_id.get(device[:2], {}).values():
-                if (position := pool.positions.get(device[2])) is not None:
-                    pool.used = pool.used & ~(1 << position) | (device in self._holders) << position
+                position = pool.positions.get(device[2])
+                if position is not None and (pool.used >> position & 1) != (device in self._holders):
+                    pool.used ^= 1 << position
                     self.version += 1
                     self.slot_versions[pool.slot] = self.row_versions[list(pool.rows)] = self.version
 
@@ -157,7 +132,7 @@ class Pools(Index):
         self._free_slots.append(pool.slot)
 
 
-def at_least(array: Ints, length: int) -> Ints:
+def at_least(array: NDArray[IntegerT], length: int) -> NDArray[IntegerT]:
     """The array, its last axis padded with zeros if it is shorter than this."""
     if array.shape[-1] >= length:
         return array

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bayplan.api.devices import MOST_DEVICES_PER_CLAIM, ResourceClaim
-from bayplan.plugins.dynamic_resources.allocator import Supply
+from bayplan.framework import Ints, Nodes
+from bayplan.plugins.dynamic_resources.allocator import Allocator, Supply
 from bayplan.plugins.dynamic_resources.budget import Budget
 from bayplan.plugins.dynamic_resources.demand import Alternative, Demand
-from bayplan.plugins.dynamic_resources.offer import Offer, is_unusable
-from bayplan.plugins.dynamic_resources.search import ConstraintError, DeviceError, SearchError, TooManyDevicesError
+from bayplan.plugins.dynamic_resources.offer import Offer, combine, is_unusable
+from bayplan.plugins.dynamic_resources.search import ConstraintError, DeviceError, TooManyDevicesError
+
+GAVE_UP = "the search gave up; use simpler selectors, or fewer requests and constraints"
 
 
-def shortage(demand: Demand, offer: Offer, claims: Sequence[ResourceClaim]) -> str:
+def shortage(allocator: Allocator, nodes: Nodes, claims: Sequence[ResourceClaim], position: int) -> str:
     """The requests that lack devices; or all of them, if only together they do."""
+    demand, offer = allocator.demand, combine(allocator.supply(nodes[position].row).offers)
     short = [request for request in demand.requests if all(_is_short(each, offer) for each in request)]
     counts = "; ".join(_counts(each, offer, claims) for request in short or demand.requests for each in request)
     if short:
@@ -23,8 +27,15 @@ def shortage(demand: Demand, offer: Offer, claims: Sequence[ResourceClaim]) -> s
     return f"{counts}; but the requests cannot all be met together"
 
 
-def error_text(error: SearchError, demand: Demand, supply: Supply, claims: Sequence[ResourceClaim]) -> str:
+def least_shortage(allocator: Allocator, nodes: Nodes, claims: Sequence[ResourceClaim], positions: Ints) -> str:
+    best = int(positions[allocator.best_stocked(nodes.at(positions))])
+    where = f"at best, on {nodes[best].name}" if len(positions) > 1 else f"on {nodes[best].name}"
+    return f"{where}: {shortage(allocator, nodes, claims, best)}"
+
+
+def error_text(demand: Demand, supply: Supply, claims: Sequence[ResourceClaim]) -> str:
     """As kube-scheduler words it."""
+    error = supply.finding
     if isinstance(error, TooManyDevicesError):
         limit = f"exceeds the claim limit of {MOST_DEVICES_PER_CLAIM}"
         return f"claim {claims[error.claim].key}: number of requested devices {error.count} {limit}"

@@ -56,6 +56,7 @@ def search(demand: Demand, offer: Offer, budget: Budget) -> Picks | None:
 
 class _Search:
     def __init__(self, demand: Demand, offer: Offer, budget: Budget) -> None:
+        budget.spend(4 + offer.size * len(offer.values) // 8)
         self.requests, self.offer, self.budget = demand.requests, offer, budget
         self.alternatives = demand.alternatives
         self.failed: set[tuple[int, _State]] = set()
@@ -146,7 +147,7 @@ class _Search:
         needs: Counter[int] = Counter()
         anything = 0
         for request in self.requests[at:]:
-            self.budget.spend(len(request))
+            self.budget.spend(2 * len(request))
             if request[0].claim != self.requests[at][0].claim:
                 state = _State(state.taken, 0, state.allowed)
             if any(self._may_err(each, state) for each in request):
@@ -205,7 +206,7 @@ class _Search:
     def _twins(self, position: int, state: _State) -> int:
         """The devices that nothing in this search can tell from that one."""
         offer, twins = self.offer, -1
-        self.budget.spend(len(self.alternatives) // 8)
+        self.budget.spend((len(self.alternatives) + len(self.groups)) // 4)
         # Order tells them apart too, if it decides whether "in use" or a broken constraint is met first.
         if any(each.may_break_constraint and offer.matches[each.number] >> position & 1 for each in self.alternatives):
             return 1 << position

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
-from bayplan.api.devices import Device, DeviceAttribute, DeviceCapacity
+from bayplan.api.devices import Device, DeviceAttribute, DeviceCapacity, short_name
 from bayplan.api.errors import InputError
 from bayplan.plugins.dynamic_resources.budget import Budget
 from bayplan.plugins.dynamic_resources.cel import library, source
@@ -25,6 +25,9 @@ class Selector:
     def __init__(self, expression: str) -> None:
         # Why it did not compile, if so, and whether Kubernetes would refuse it too.
         self.fault, self.is_supported = "", True
+        # Real devices each have a serial number. Ignoring what is not asked for makes thousands of them one.
+        # Only attributes and capacities named by these words can matter; None if any can.
+        self.words: frozenset[str] | None = frozenset()
         try:
             self._compile(expression)
         except InputError as error:
@@ -41,9 +44,8 @@ class Selector:
         if cost > _MOST_COST:
             raise source.UnsupportedError("it may exceed the cost limit; use fewer nested loops and variables")
         self._steps = _STEPS_PER_EVALUATION + cost // _COST_PER_STEP
-        self._words, self._domains = source.words(tokens), source.domains(tokens)
-        # Real devices each have a serial number. Ignoring what is not asked for makes thousands of them one.
-        self._reads_all = not source.reads_only_what_it_names(tokens)
+        self.words = source.words(tokens) if source.reads_only_what_it_names(tokens) else None
+        self._domains = source.domains(tokens)
         self._reads_keys = source.reads_keys(tokens)
         self._answers: dict[Hashable, bool | str] = {}
 
@@ -70,9 +72,9 @@ class Selector:
             return f"CEL runtime error: {error}"
 
     def _read(self, fields: Mapping[str, FieldT]) -> Fields[FieldT]:
-        if self._reads_all:
+        if self.words is None:
             return tuple(fields.items())
-        return tuple([field for field in fields.items() if field[0].rpartition("/")[2] in self._words])
+        return tuple([field for field in fields.items() if short_name(field[0]) in self.words])
 
     def _by_domain(
         self, group: str, driver: str, fields: Fields[FieldT], convert: Callable[[FieldT], object]
