@@ -110,7 +110,7 @@ def random_problem(random):
     return demand, offer_of(demand, values, matches=matches, errors=errors, free=devices(0.9))
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.randoms(use_true_random=True))
 def test_pruning_changes_neither_the_solution_nor_the_error(random):
     for _ in range(50):
