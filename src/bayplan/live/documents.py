@@ -31,7 +31,7 @@ class Documents:
 
     def put(self, obj: Object, text: Raw) -> None:
         if self._is_wanted(obj):
-            self._by_uid[obj.metadata.uid] = _as_upstream_sends(text)
+            self._by_uid[obj.metadata.uid] = _without_kind(text)
         else:
             self.forget(obj)
 
@@ -44,7 +44,7 @@ class Documents:
         return self._keeps_nodes and isinstance(obj, Node)
 
 
-def _as_upstream_sends(text: Raw) -> Raw:
+def _without_kind(text: Raw) -> Raw:
+    """As kube-scheduler sends it."""
     fields = {name: value for name, value in _read_fields(text).items() if name not in ("apiVersion", "kind")}
-    metadata = {name: value for name, value in _read_fields(fields["metadata"]).items() if name != "managedFields"}
-    return Raw(msgspec.json.encode({**fields, "metadata": metadata}))
+    return Raw(msgspec.json.encode(fields))
