@@ -20,6 +20,7 @@ class Seen:
     method: str
     target: str
     at: float
+    is_over: bool = False
 
 
 @dataclass
@@ -128,6 +129,11 @@ class FaultyProxy:
     def cut_watches(self):
         asyncio.run_coroutine_threadsafe(self._cut_watches(), self._loop).result()
 
+    @property
+    def is_idle(self):
+        """Whether no write is under way."""
+        return all(seen.is_over for seen in self.seen if seen.method != "GET")
+
     def requests(self, method, fragment=""):
         return [seen for seen in self.seen if seen.method == method and fragment in seen.target]
 
@@ -145,13 +151,16 @@ class FaultyProxy:
             return response
 
     async def _handle(self, request):
-        self.seen.append(Seen(request.method, request.path_qs, time.monotonic()))
+        seen = Seen(request.method, request.path_qs, time.monotonic())
+        self.seen.append(seen)
         if "watch" in request.query:
             self._watches.add(request.transport)
         try:
             return await self._fault_for(request)(self, request)
         except (aiohttp.ClientError, ConnectionError):
             return await reset(self, request) if request.transport else web.Response()
+        finally:
+            seen.is_over = True
 
     def _fault_for(self, request):
         for rule in self._rules:

@@ -71,7 +71,7 @@ class SchedulerProcess:
         assert status == 200, text
         return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """The sum of the samples that have these labels."""
         return sum(each.value for each in self.samples() if each.name == name and labels.items() <= each.labels.items())
 
