@@ -13,6 +13,7 @@ from bayplan.api.pod import Pod
 from bayplan.api.resources import pod_requests
 from bayplan.offline.reading import read
 from tests.offline.reading.samples import manifest, pod_with, workload_with
+from tests.support.devices import device, device_class, resource_slice, wish
 
 SELECTOR = {"matchLabels": {"a": "b"}, "matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]}
 SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": SELECTOR}
@@ -22,8 +23,9 @@ ITEMS = [
     workload_with(api_version="apps/v1beta1", selector=None, replicas=2),
     manifest("Node", spec={"taints": [{"key": "a", "effect": "NoSchedule"}]}, status={"capacity": {"cpu": 4}}),
     manifest("PodDisruptionBudget", "policy/v1beta1", spec={"selector": SELECTOR, "minAvailable": "5%"}),
-    manifest("ResourceClaim", "resource.k8s.io/v1beta1", spec={"devices": {"requests": [{"name": "a", "count": 1}]}}),
-    manifest("ResourceSlice", "resource.k8s.io/v1", spec={"devices": [{"capacity": {"memory": {"value": "1Gi"}}}]}),
+    manifest("ResourceClaim", "resource.k8s.io/v1beta1", spec={"devices": {"requests": [{"name": "a", **wish()}]}}),
+    resource_slice("a", [device("d", v={"version": "1.0.0"}) | {"capacity": {"memory": {"value": "1Gi"}}}]),
+    device_class(),
     manifest("HorizontalPodAutoscaler", "autoscaling/v2", spec={"minReplicas": 2, "scaleTargetRef": {"name": "web"}}),
     manifest("Kafka", "example.com/v1", spec={"pools": [{"replicas": 3}]}),
 ]

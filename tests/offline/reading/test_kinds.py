@@ -5,6 +5,7 @@ import pytest
 from bayplan.api.meta import Object
 from bayplan.offline.reading import read, read_object
 from tests.offline.reading.samples import CONTAINER, manifest, objects, pod_with, refusal, warnings, workload_with
+from tests.support.devices import resource_slice
 
 
 class KnativeService(Object, frozen=True):
@@ -71,7 +72,7 @@ def test_beta_devices_and_claims_are_converted():
     def in_version(version, device, wanted):
         claim = {"devices": {"requests": [{"name": "gpu", **wanted}]}}
         return objects(
-            manifest("ResourceSlice", version, spec={"devices": [{"name": "gpu-0", **device}]}),
+            manifest("ResourceSlice", version, spec=resource_slice("a", [{"name": "gpu-0", **device}])["spec"]),
             manifest("ResourceClaim", version, spec=claim),
             manifest("ResourceClaimTemplate", version, spec={"spec": claim}),
         )

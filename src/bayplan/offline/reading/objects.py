@@ -15,7 +15,7 @@ from bayplan.api.kinds import KINDS, from_dict, from_json
 from bayplan.api.meta import Object
 from bayplan.api.pod import Pod
 from bayplan.api.selectors import is_dns_subdomain
-from bayplan.offline.reading import rules, versions
+from bayplan.offline.reading import device_rules, rules, versions
 from bayplan.offline.reading.foreign import ForeignObjects
 from bayplan.offline.reading.notices import Notices
 from bayplan.offline.reading.parsing import UNRENDERED, Json, as_tree, mapping_at
@@ -28,7 +28,7 @@ _KIND_LIKENESS = 0.85
 
 _ESSENTIALS = Validator(rules.ESSENTIAL)
 _ACCEPTED = Validator(rules.ESSENTIAL, rules.EXPECTED)
-_NEW = Validator(rules.ESSENTIAL, rules.EXPECTED, rules.ON_CREATION)
+_NEW = Validator(rules.ESSENTIAL, rules.EXPECTED, rules.ON_CREATION, device_rules.ON_CREATION)
 
 
 class ObjectDecoder:
