@@ -183,6 +183,7 @@ def test_what_cannot_be_compiled_says_why(expression, fault, is_supported):
 
 def test_a_string_that_the_library_would_cut_short_is_an_error():
     assert "NUL" in answer('A.model == "h100"', model="h100\0x")
+    assert "NUL" in answer(r'(A.model + "\x00").replace("h", "") == "100"')
 
 
 @pytest.mark.parametrize("expression", ['A.model == "h100"', 'cel.bind(a, A, a.?model.hasValue() && a["numa"] == 1)'])

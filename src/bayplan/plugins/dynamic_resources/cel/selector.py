@@ -39,8 +39,9 @@ class Selector:
         if len(expression.encode()) > _LONGEST:
             raise InputError(f"may not be longer than {_LONGEST} bytes")
         tokens = source.tokenize(expression)
-        self._predicate = runtime.compile_predicate(source.rewrite(tokens))
-        cost = source.estimate_cost(tokens)
+        rewritten = source.rewrite(tokens)
+        self._predicate = runtime.compile_predicate(rewritten)
+        cost = source.estimate_cost(source.tokenize(rewritten))
         if cost > _MOST_COST:
             raise source.UnsupportedError("it may exceed the cost limit; use fewer nested loops and variables")
         self._steps = _STEPS_PER_EVALUATION + cost // _COST_PER_STEP

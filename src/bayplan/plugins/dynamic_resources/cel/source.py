@@ -19,6 +19,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _PLAIN_STRING = re.compile(r"""(["'])[^"'\\]*\1""")
+_NUL = re.compile(r"\x00|\\(?:[xX]00|000|u0000|U00000000)")
 _COMPARISON_WITH_LITERAL = re.compile(r"""(?:==|in \[) (?:[rR]?["']|[-\d]|true\b|false\b)""")
 
 _REPLACED_METHODS = frozenset({"indexOf", "lastIndexOf", "replace", "join", "format"})
@@ -55,6 +56,8 @@ def _rewritten(before: list[str], token: str, after: list[str]) -> str:
     is_member = before[1] == "."
     if call := _UNSUPPORTED_CALL.match(" ".join([token, *after])):
         raise UnsupportedError(f"bayplan does not support {call[0].replace(' ', '')}…)")
+    if len(token) > 1 and _NUL.search(token):
+        raise UnsupportedError("bayplan does not support a NUL character in a string")
     if is_member and after[0] == "(" and token in _REPLACED_METHODS:
         return f"{token}_"
     # Looked up, an unknown domain is an empty map; to `in`, `size` and loops it is absent. So there are two maps.
