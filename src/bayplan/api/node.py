@@ -75,3 +75,8 @@ class Node(Object, frozen=True):
     def zone(self) -> str:
         labels = self.metadata.labels
         return labels.get(ZONE_LABEL) or labels.get(BETA_ZONE_LABEL, "")
+
+    @property
+    def is_unreachable(self) -> bool:
+        """Whether its kubelet has stopped reporting."""
+        return NodeCondition("Ready", "Unknown") in self.status.conditions

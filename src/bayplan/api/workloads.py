@@ -46,6 +46,7 @@ class ReplicationController(Object, frozen=True):
 class DeploymentSpec(ReplicaSetSpec, frozen=True):
     strategy: UpdateStrategy = UpdateStrategy()
     paused: bool = False
+    min_ready_seconds: int = 0
 
 
 class Deployment(Object, frozen=True):
@@ -63,6 +64,7 @@ class StatefulSetSpec(ReplicaSetSpec, frozen=True):
     pod_management_policy: str = ""
     update_strategy: UpdateStrategy = UpdateStrategy()
     ordinals: Ordinals = Ordinals()
+    min_ready_seconds: int = 0
 
 
 class StatefulSetStatus(Struct, frozen=True):
@@ -81,6 +83,7 @@ class DaemonSetSpec(Struct, frozen=True):
     selector: LabelSelector | None = None
     template: PodTemplate = PodTemplate()
     update_strategy: UpdateStrategy = UpdateStrategy()
+    min_ready_seconds: int = 0
 
 
 class DaemonSet(Object, frozen=True):

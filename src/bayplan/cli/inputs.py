@@ -36,7 +36,9 @@ class Input:
     seed: int = 0
     """Breaks ties; the same seed gives the same answer."""
 
-    def load(self, progress: Callable[[str], None] | None = None, *, nodes_come_later: bool = False) -> Scenario:
+    def load(
+        self, progress: Callable[[str], None] | None = None, *, nodes_come_later: bool = False, hold_edits: bool = False
+    ) -> Scenario:
         from bayplan.config.gates import FeatureGates
         from bayplan.offline.loading import load
         from bayplan.offline.reading import read
@@ -50,7 +52,8 @@ class Input:
         gates = FeatureGates.parse(self.feature_gates, self.kubernetes_version)
         config = read_configuration(self.config, gates)
         reading = read(self.files, namespace=self.namespace, progress=progress)
-        store = load(reading, [each.scheduler_name for each in config.profiles], nodes_come_later=nodes_come_later)
+        names = [each.scheduler_name for each in config.profiles]
+        store = load(reading, names, nodes_come_later=nodes_come_later, hold_edits=hold_edits)
         seconds = time.perf_counter() - started
         return Scenario(
             store,

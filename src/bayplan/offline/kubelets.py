@@ -8,6 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from bayplan.api.meta import Condition
+from bayplan.api.node import Node
 from bayplan.api.pod import Pod, PodStatus
 from bayplan.offline.annotations import RUN_FOR, annotated_seconds
 from bayplan.offline.clock import Clock
@@ -80,7 +81,9 @@ class Kubelets:
         return owner is not None and owner[0] in _RESTARTING
 
     def _remove(self, pod: Pod) -> None:
-        if self._store.latest(pod):
+        """Only its kubelet can confirm that a pod has stopped, so one on an unreachable node stays Terminating."""
+        node = self._store.get(Node, pod.spec.node_name)
+        if self._store.latest(pod) and not (node and node.is_unreachable):
             self._store.remove(pod)
 
     def _finish(self, started: Pod) -> None:

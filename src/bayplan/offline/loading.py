@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from msgspec.structs import replace
+
 from bayplan.api.errors import InputError
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
@@ -20,11 +22,16 @@ from bayplan.offline.node_replicas import REPLICAS, replica_count, replicas_of
 from bayplan.offline.pods import is_pending
 from bayplan.offline.reading import Document, Reading
 from bayplan.offline.store import Ref, Store, ref_of
-from bayplan.offline.workloads import WORKLOAD_KINDS, Workload, template_of
+from bayplan.offline.workloads import ROLLING_KINDS, WORKLOAD_KINDS, Workload, template_of
 
 
-def load(reading: Reading, scheduler_names: Collection[str], *, nodes_come_later: bool = False) -> Store:
-    """The cluster before any pod is scheduled. Pass `nodes_come_later` if a timeline adds some."""
+def load(
+    reading: Reading, scheduler_names: Collection[str], *, nodes_come_later: bool = False, hold_edits: bool = False
+) -> Store:
+    """The cluster before any pod is scheduled. Pass `nodes_come_later` if a timeline adds some.
+
+    With `hold_edits`, later inputs' edits to the workloads that can roll out wait in `store.held_back`.
+    """
     loader = _Loader(reading.documents)
     store = loader.store
     for warning in reading.warnings:
@@ -35,7 +42,7 @@ def load(reading: Reading, scheduler_names: Collection[str], *, nodes_come_later
             "the input has no nodes; add some with -f, from `kubectl get nodes -o yaml` or written by hand, "
             "or start from a live cluster with --cluster"
         )
-    loader.reconcile()
+    loader.reconcile(hold_edits=hold_edits)
     loader.warn_of_blind_spots(reading.foreign_kinds, scheduler_names)
     return store
 
@@ -71,12 +78,14 @@ class _Loader:
                 check_durations(pod, source)
             server.apply(pod)
 
-    def reconcile(self) -> None:
+    def reconcile(self, *, hold_edits: bool) -> None:
         store = self.store
         dumped_deployments = {each.key: each for each in self._dumped.values() if isinstance(each, Deployment)}
         partial_dumps.restore_replica_sets(store, dumped_deployments)
         partial_dumps.adopt_bare_pods(store, self._workloads())
         earlier = {ref_of(workload): self._earlier(workload) for workload in self._workloads()}
+        if hold_edits:
+            self._hold_edits(earlier)
         podless = [
             ref for ref, each in self._dumped.items() if not each.metadata.controller and not self._has_pods(ref)
         ]
@@ -127,6 +136,14 @@ class _Loader:
             self._latest[ref_of(obj)] = document
             if obj.metadata.uid:
                 self._dumped.setdefault(ref_of(obj), obj)
+
+    def _hold_edits(self, earlier: dict[Ref, Workload | None]) -> None:
+        first = {ref_of(obj): obj for obj, _, _ in reversed(self._others) if isinstance(obj, ROLLING_KINDS)}
+        for ref, given in first.items():
+            before, latest = earlier[ref] or given, self.store.find(ref)
+            if isinstance(latest, ROLLING_KINDS) and before.spec != latest.spec:
+                self.store.held_back[ref], earlier[ref] = latest, None
+                self.store.put(replace(before, metadata=latest.metadata))
 
     def _run_controllers(self, earlier: dict[Ref, Workload | None]) -> None:
         store = self.store

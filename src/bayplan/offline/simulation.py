@@ -64,6 +64,7 @@ class Simulation:
         self._unqueued: list[Pod] = []
         store.drain()
         self._controllers = Controllers(self.server)
+        self.budgets = self._controllers.budgets
         for obj in store.objects():
             if not isinstance(obj, Pod):
                 self.engine.apply(obj)
@@ -78,8 +79,11 @@ class Simulation:
         for step in timeline.steps:
             self.clock.at(step.at, partial(self._take_step, step))
 
-    def run(self, progress: Callable[[str], None] | None = None) -> None:
-        """Play until nothing more can change. Whatever the caller has done to the store since the last run counts."""
+    def run(self, progress: Callable[[str], None] | None = None, act: Callable[[], bool] | None = None) -> None:
+        """Play until nothing more can change. Whatever the caller has done to the store since the last run counts.
+
+        `act` has a turn whenever the engine has decided all that it can. It says whether it changed anything.
+        """
         unqueued, self._unqueued = self._unqueued, []
         for pod in unqueued:
             self._pod_created(pod)
@@ -90,6 +94,10 @@ class Simulation:
                 self.settle()
                 self._note_progress()
             self._decide(progress)
+            if act and act():
+                self.settle()
+                self._note_progress()
+                continue
             if (moment := self._next_moment()) is None:
                 return
             self.clock.now = moment

@@ -57,6 +57,8 @@ class Store:
         self.refusals: dict[Ref, Sequence[Refusal]] = {}
         # Each workload as it was before its template last changed.
         self.replaced: dict[Ref, Object] = {}
+        # Each workload as a later input would have it, if loading was told to hold such edits back.
+        self.held_back: dict[Ref, Object] = {}
         self._warnings: dict[str, None] = {}
         self._tables: defaultdict[type[Object], dict[str, Any]] = defaultdict(dict, {k: {} for k in KINDS.values()})
         self._owned: defaultdict[tuple[Ref, type[Object], bool], dict[str, None]] = defaultdict(dict)
@@ -170,11 +172,19 @@ class Store:
             self._journal = []
         return Mark(len(self._journal), self._serial, dict(self.refusals), dict(self.replaced), dict(self._warnings))
 
+    def changes_since(self, mark: Mark) -> list[Change]:
+        """Oldest first."""
+        return (self._journal or [])[mark.changes :]
+
     def undo(self, mark: Mark) -> None:
-        """Take back each change since the mark, newest first. `drain` reports the reversals like any change."""
+        """Put back each object that has changed since the mark, in one step. `drain` reports these like any change."""
         journal, self._journal = self._journal or [], None
-        while len(journal) > mark.changes:
-            old, new = journal.pop()
+        first_changes: dict[tuple[type[Object], str], Change] = {}
+        for old, new in journal[mark.changes :]:
+            if obj := old or new:
+                first_changes.setdefault((type(obj), obj.key), (old, new))
+        del journal[mark.changes :]
+        for old, new in first_changes.values():
             if old is not None:
                 self.put(old)
             elif new is not None:

@@ -10,18 +10,21 @@ import msgspec
 from bayplan.api.meta import Object, OwnerReference
 from bayplan.api.pod import DEFAULT_SCHEDULER, PodTemplate
 from bayplan.api.quantity import milli_value
-from bayplan.api.selectors import Selector, as_selector
+from bayplan.api.selectors import Selector, as_selector, parse_int64
 from bayplan.api.workloads import CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
 from bayplan.offline.pods import DEFAULT_GRACE_SECONDS
 from bayplan.offline.store import NAME_ALPHABET
 
 Replicated: TypeAlias = Deployment | ReplicaSet | ReplicationController | StatefulSet
 Workload: TypeAlias = CronJob | Job | DaemonSet | Replicated
+Rolling: TypeAlias = Deployment | StatefulSet | DaemonSet
+ROLLING_KINDS = (Deployment, StatefulSet, DaemonSet)
 REPLICATED_KINDS = (Deployment, ReplicaSet, ReplicationController, StatefulSet)
 WORKLOAD_KINDS = (CronJob, Job, DaemonSet, *REPLICATED_KINDS)
 
 TEMPLATE_HASH_LABEL = "pod-template-hash"
 REVISION_HASH_LABEL = "controller-revision-hash"
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 JOB_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
 JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
@@ -46,6 +49,14 @@ def template_of(workload: Workload) -> PodTemplate:
 
 def replicas_of(workload: Replicated) -> int:
     return 1 if workload.spec.replicas is None else workload.spec.replicas
+
+
+def share_of(amount: int | str, total: int, *, round_up: bool = True) -> int:
+    """A number, or a percentage of the total."""
+    if isinstance(amount, int):
+        return amount
+    hundredths = (parse_int64(amount.removesuffix("%")) or 0) * total
+    return (hundredths + 99 * round_up) // 100
 
 
 def selector_of(workload: Replicated | DaemonSet) -> Selector:

@@ -98,9 +98,9 @@ def summarize(scenario: Scenario, simulation: Simulation, timing: Timing) -> Sim
     return SimulateResult(
         ok=not refused and all(record.is_deleted for record in unplaced),
         warnings=scenario.warnings,
-        pods=[*map(_outcome, records), *(PodOutcome(each.pod, message=each.reason) for each in refused)],
+        pods=[*map(outcome_of, records), *(PodOutcome(each.pod, message=each.reason) for each in refused)],
         preempted=list(ledger.preempted.values()),
-        nodes=list(map(_usage, simulation.engine.cluster.nodes)),
+        nodes=list(map(usage_of, simulation.engine.cluster.nodes)),
         timing=timing,
         workloads=[each.workload for each in records] + [each.workload for each in refused],
         stories=dict(ledger.stories),
@@ -108,13 +108,13 @@ def summarize(scenario: Scenario, simulation: Simulation, timing: Timing) -> Sim
     )
 
 
-def _outcome(record: Record) -> PodOutcome:
+def outcome_of(record: Record) -> PodOutcome:
     pod = record.pod
     node, nominated = pod.spec.node_name or None, pod.status.nominated_node_name or None
     return PodOutcome(pod.key, node, nominated, record.attempts, record.bound_at, record.message)
 
 
-def _usage(node: NodeInfo) -> NodeUsage:
+def usage_of(node: NodeInfo) -> NodeUsage:
     requested = {name: amount for name, amount in node.requested.items() if amount and name != PODS}
     return NodeUsage(
         node.name, len(node.pods), _quantities({CPU: 0, MEMORY: 0} | requested), _quantities(node.allocatable)

@@ -11,8 +11,7 @@ from bayplan.api.node import Node, NodeStatus
 from bayplan.api.pod import Pod, PodTemplate
 from bayplan.api.policy import PodDisruptionBudget
 from bayplan.api.storage import PersistentVolume, PersistentVolumeClaim
-
-_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+from bayplan.offline.workloads import RESTARTED_AT
 
 
 def overlay(existing: Any, manifest: Any) -> Object:
@@ -66,7 +65,7 @@ def _kept_of_spec(existing: Any, manifest: Any) -> dict[str, Any]:
 
 def _template(existing: PodTemplate, given: PodTemplate) -> PodTemplate:
     """`kubectl rollout restart` stamps the template, and applying the same manifest again must not restart it."""
-    if (stamp := existing.metadata.annotations.get(_RESTARTED_AT)) is None:
+    if (stamp := existing.metadata.annotations.get(RESTARTED_AT)) is None:
         return given
-    annotations = {_RESTARTED_AT: stamp} | given.metadata.annotations
+    annotations = {RESTARTED_AT: stamp} | given.metadata.annotations
     return replace(given, metadata=replace(given.metadata, annotations=annotations))

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from bayplan.api.pod import Pod
 from bayplan.api.policy import PodDisruptionBudget, PodDisruptionBudgetStatus
-from bayplan.api.selectors import as_selector, parse_int64
+from bayplan.api.selectors import as_selector
 from bayplan.api.workloads import Deployment
 from bayplan.offline.pods import is_active, is_ready
 from bayplan.offline.store import Ref, Store, controller_of
-from bayplan.offline.workloads import REPLICATED_KINDS, replicas_of
+from bayplan.offline.workloads import REPLICATED_KINDS, replicas_of, share_of
 
 _SCALABLE = frozenset(kind.kind for kind in REPLICATED_KINDS)
 
@@ -65,6 +65,9 @@ class Budgets:
             if budget is not None and (status := self._status(budget)) != budget.status:
                 self._store.put(replace(budget, status=status))
 
+    def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
+        return [budget for each in self._selecting(pod) if (budget := self._store.get(PodDisruptionBudget, each.key))]
+
     def _selecting(self, pod: Pod) -> Iterator[_Tally]:
         labels = pod.metadata.labels
         if by_anchor := self._index.get(pod.metadata.namespace):
@@ -84,10 +87,10 @@ class Budgets:
         tally, spec = self._tallies[budget.key], budget.spec
         if spec.max_unavailable is not None:
             expected = self._scale(tally)
-            desired = max(expected - _rounded_up(spec.max_unavailable, expected), 0)
+            desired = max(expected - share_of(spec.max_unavailable, expected), 0)
         elif spec.min_available is not None:
             expected = tally.by_owner.total() if isinstance(spec.min_available, int) else self._scale(tally)
-            desired = _rounded_up(spec.min_available, expected)
+            desired = share_of(spec.min_available, expected)
         else:
             expected = desired = 0
         allowed = max(tally.healthy - desired, 0) if expected else 0
@@ -115,8 +118,3 @@ class Budgets:
 
 def _is_healthy(pod: Pod) -> bool:
     return is_active(pod) and is_ready(pod)
-
-
-def _rounded_up(amount: int | str, total: int) -> int:
-    """A number, or a percentage of the total."""
-    return amount if isinstance(amount, int) else -(-(parse_int64(amount.removesuffix("%")) or 0) * total // 100)

@@ -12,7 +12,7 @@ from bayplan.api.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from bayplan.api.workloads import DaemonSet
 from bayplan.offline.controllers.sync import Order, Sync, Variant
 from bayplan.offline.pods import destined_node, is_active
-from bayplan.offline.store import controller_of
+from bayplan.offline.store import Store, controller_of
 from bayplan.offline.workloads import REVISION_HASH_LABEL, template_hash
 
 
@@ -44,10 +44,20 @@ def sync_daemon_set(sync: Sync[DaemonSet]) -> Iterator[Order]:
     served = {destined_node(pod) for pod in pods if not pod.is_finished}
     missing = [node.metadata.name for node in nodes if node.metadata.name not in served and _may_start(spec, node)]
     if missing:
-        labels = workload.spec.template.metadata.labels | {REVISION_HASH_LABEL: template_hash(workload.spec.template)}
-        labels["pod-template-generation"] = str(workload.metadata.generation or 1)
-        template = PodTemplate(replace(workload.spec.template.metadata, labels=labels), replace(spec, node_name=""))
-        yield Order(workload, template, len(missing), _variants(spec, missing))
+        yield daemons_for(workload, missing)
+
+
+def daemons_for(workload: DaemonSet, node_names: Sequence[str]) -> Order:
+    spec = _with_daemon_tolerations(workload.spec.template.spec)
+    labels = workload.spec.template.metadata.labels | {REVISION_HASH_LABEL: template_hash(workload.spec.template)}
+    labels["pod-template-generation"] = str(workload.metadata.generation or 1)
+    template = PodTemplate(replace(workload.spec.template.metadata, labels=labels), replace(spec, node_name=""))
+    return Order(workload, template, len(node_names), _variants(spec, node_names))
+
+
+def desired_nodes(workload: DaemonSet, store: Store) -> list[str]:
+    spec = _with_daemon_tolerations(workload.spec.template.spec)
+    return [node.key for node in store.all(Node) if _may_start(spec, node)]
 
 
 def _with_daemon_tolerations(spec: PodSpec) -> PodSpec:

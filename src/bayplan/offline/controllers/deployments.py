@@ -27,16 +27,15 @@ def sync_deployment(sync: Sync[Deployment]) -> Iterator[Order]:
         sync.template_changed or replicas_of(earlier) != wanted or earlier.spec.paused != deployment.spec.paused
     )
     if current is None:
-        revision = 1 + max(map(_revision, replica_sets), default=0)
-        current = new_replica_set(store, deployment, deployment.spec.template, revision=revision)
+        current = new_replica_set(store, deployment, deployment.spec.template, revision=next_revision(replica_sets))
     elif not edited and any(each is not current for each in active):
         # The dump was taken in the middle of a rollout, which is left where it is.
-        _scale(store, current, replicas_of(current) + max(wanted - sum(map(replicas_of, active)), 0))
+        scale(store, current, replicas_of(current) + max(wanted - sum(map(replicas_of, active)), 0))
         return iter(())
     for each in active:
         if each is not current:
-            _scale(store, each, 0)
-    _scale(store, current, wanted)
+            scale(store, each, 0)
+    scale(store, current, wanted)
     return iter(())
 
 
@@ -74,11 +73,15 @@ def _current(deployment: Deployment, active: Sequence[ReplicaSet], every: Sequen
     return next((each for each in candidates if same_template(each.spec.template, deployment.spec.template)), None)
 
 
+def next_revision(replica_sets: Sequence[ReplicaSet]) -> int:
+    return 1 + max(map(_revision, replica_sets), default=0)
+
+
 def _revision(replica_set: ReplicaSet) -> int:
     return parse_int64(replica_set.metadata.annotations.get(_REVISION, "")) or 0
 
 
-def _scale(store: Store, replica_set: ReplicaSet, replicas: int) -> None:
+def scale(store: Store, replica_set: ReplicaSet, replicas: int) -> None:
     scaled = replace(replica_set, spec=replace(replica_set.spec, replicas=replicas))
     if scaled != store.get(ReplicaSet, scaled.key):
         store.put(scaled)

@@ -57,7 +57,7 @@ class Controllers:
         """The store is taken to be at rest, with no changes waiting to be drained."""
         self._server = server
         self._store = server.store
-        self._budgets = Budgets(server.store)
+        self.budgets = Budgets(server.store)
         self.resource_claims = ResourceClaims(server.store)
         self._triggers: defaultdict[Ref, Trigger] = defaultdict(Trigger)
         self._without_owner: list[tuple[Ref, Pod, bool]] = []
@@ -77,13 +77,13 @@ class Controllers:
     def settle(self, delete_pod: Callable[[Pod], None]) -> list[Change]:
         """Drain the store and answer its changes until none is left. Returns them all, for other watchers."""
         changes = self._notice_changes()
-        while self._triggers or self._without_owner or self.resource_claims.is_stale or self._budgets.stale:
+        while self._triggers or self._without_owner or self.resource_claims.is_stale or self.budgets.stale:
             if self._triggers or self._without_owner:
                 self._sync(delete_pod)
             elif self.resource_claims.is_stale:
                 self.resource_claims.refresh()
             else:
-                self._budgets.refresh()
+                self.budgets.refresh()
             changes += self._notice_changes()
         return changes
 
@@ -94,7 +94,7 @@ class Controllers:
         self._triggers.clear()
         self._without_owner.clear()
         self._deleted.clear()
-        self._budgets.stale.clear()
+        self.budgets.stale.clear()
         self.resource_claims.forget()
         return changes
 
@@ -110,13 +110,13 @@ class Controllers:
             elif not (old and new and old.spec == new.spec):
                 budgets_changed = True
                 if new and (old or not new.status):
-                    self._budgets.stale[new.key] = None
+                    self.budgets.stale[new.key] = None
         if budgets_changed:
-            self._budgets.recount()
+            self.budgets.recount()
         return changes
 
     def _notice_pod(self, old: Pod | None, new: Pod | None) -> None:
-        self._budgets.pod_changed(old, new)
+        self.budgets.pod_changed(old, new)
         self.resource_claims.pod_changed(old, new)
         if old is None or not old.metadata.owner_references:
             return

@@ -10,6 +10,7 @@ from bayplan.api.selectors import parse_int64
 from bayplan.api.workloads import ReplicaSet, ReplicationController
 from bayplan.offline.controllers.sync import Order, Sync
 from bayplan.offline.pods import is_ready
+from bayplan.offline.store import controller_of, ref_of
 from bayplan.offline.workloads import replicas_of
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -22,13 +23,20 @@ def sync_replica_set(sync: Sync[ReplicaSet] | Sync[ReplicationController]) -> It
     if sync.template_changed:
         sync.delete_pods(sync.active_pods())
     elif earlier is not None and replicas_of(earlier) != wanted:
-        sync.delete_pods(surplus(sync.active_pods(), wanted))
+        sync.delete_pods(surplus(sync.active_pods(), wanted, _pods_of_siblings(sync)))
     yield Order(workload, workload.spec.template, wanted - sync.store.count_active_pods(sync.ref))
 
 
-def surplus(pods: Sequence[Pod], wanted: int) -> list[Pod]:
+def _pods_of_siblings(sync: Sync[ReplicaSet] | Sync[ReplicationController]) -> list[Pod]:
+    """Those of the Deployment's other ReplicaSets, which crowd a node as its own do."""
+    parent = controller_of(sync.workload)
+    siblings = map(ref_of, sync.store.owned(ReplicaSet, parent)) if parent else ()
+    return [pod for ref in siblings if ref != sync.ref for pod in sync.store.owned(Pod, ref)]
+
+
+def surplus(pods: Sequence[Pod], wanted: int, related: Sequence[Pod] = ()) -> list[Pod]:
     """The pods that the controller gives up first: the unbound, the unready, the cheap, the crowded, the young."""
-    crowding = Counter(pod.spec.node_name for pod in pods)
+    crowding = Counter(pod.spec.node_name for pod in (*pods, *related))
 
     def worth(pod: Pod) -> tuple[bool, int, bool, int, int]:
         cost = parse_int64(pod.metadata.annotations.get(_DELETION_COST, "")) or 0

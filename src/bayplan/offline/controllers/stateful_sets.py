@@ -22,14 +22,14 @@ def sync_stateful_set(sync: Sync[StatefulSet]) -> Iterator[Order]:
         sync.workload = replace(sync.workload, status=status)
         sync.store.put(sync.workload)
     workload, trigger = sync.workload, sync.trigger
-    ordinals = _ordinals(workload)
+    ordinals = ordinals_of(workload)
     if len(ordinals) > MOST_PODS:
         yield Order(workload, workload.spec.template, len(ordinals))
         return
     first_updated = ordinals.start + workload.spec.update_strategy.rolling_update.partition
     if trigger.earlier is not None:
         _delete_after_edit(sync, range(first_updated, ordinals.stop))
-    candidates = ordinals if trigger.everything else sorted({_ordinal(pod) for pod in trigger.departed})
+    candidates = ordinals if trigger.everything else sorted({ordinal_of(pod) for pod in trigger.departed})
     missing = [ordinal for ordinal in candidates if ordinal in ordinals and _vacate(sync, ordinal)]
     before = sync.store.replaced.get(sync.ref)
     held_back = before.spec.template if isinstance(before, StatefulSet) else workload.spec.template
@@ -37,21 +37,21 @@ def sync_stateful_set(sync: Sync[StatefulSet]) -> Iterator[Order]:
     yield _order(workload, workload.spec.template, [ordinal for ordinal in missing if ordinal >= first_updated])
 
 
-def _ordinals(workload: StatefulSet) -> range:
+def ordinals_of(workload: StatefulSet) -> range:
     return range(workload.spec.ordinals.start, workload.spec.ordinals.start + replicas_of(workload))
 
 
-def _ordinal(pod: Pod) -> int:
+def ordinal_of(pod: Pod) -> int:
     ordinal = parse_int64(pod.metadata.name.rpartition("-")[2])
     return -1 if ordinal is None else ordinal
 
 
 def _delete_after_edit(sync: Sync[StatefulSet], updated: range) -> None:
-    ordinals = _ordinals(sync.workload)
-    if _ordinals(sync.trigger.earlier) != ordinals:
-        sync.delete_pods(pod for pod in sync.active_pods() if _ordinal(pod) not in ordinals)
+    ordinals = ordinals_of(sync.workload)
+    if ordinals_of(sync.trigger.earlier) != ordinals:
+        sync.delete_pods(pod for pod in sync.active_pods() if ordinal_of(pod) not in ordinals)
     if sync.template_changed and sync.workload.spec.update_strategy.type != "OnDelete":
-        sync.delete_pods(pod for pod in sync.active_pods() if _ordinal(pod) in updated)
+        sync.delete_pods(pod for pod in sync.active_pods() if ordinal_of(pod) in updated)
 
 
 def _vacate(sync: Sync[StatefulSet], ordinal: int) -> bool:
