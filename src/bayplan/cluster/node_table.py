@@ -14,7 +14,7 @@ import numpy as np
 from bayplan.api.meta import Labels
 from bayplan.api.node import Node
 from bayplan.api.resources import Amounts, amounts
-from bayplan.cluster.arrays import Mask, Slots, grown
+from bayplan.cluster.arrays import Floats, Mask, Slots, grown
 from bayplan.cluster.cache import ChangeLog
 from bayplan.cluster.labels import LabelColumns
 from bayplan.cluster.resources import ResourceColumns
@@ -91,6 +91,7 @@ class NodeTable:
         self.allocatable = ResourceColumns()
         self.requested = ResourceColumns()
         self.scored = ResourceColumns()
+        self._divisors: dict[str, Floats] = {}
         # How many nodes have some of each resource, and the most that any has had.
         self.offering: Counter[str] = Counter()
         self.largest: Amounts = {}
@@ -101,6 +102,12 @@ class NodeTable:
     def capacity(self) -> int:
         """The length of every column."""
         return len(self.present)
+
+    def divisor(self, resource: str) -> Floats:
+        """Allocatable amounts ready to divide by: as doubles, and 1 where there is none."""
+        if resource not in self._divisors:
+            self._divisors[resource] = np.maximum(self.allocatable[resource], 1).astype(np.float64)
+        return self._divisors[resource]
 
     def claim(self, name: str) -> NodeInfo:
         """The row with this name, made if need be."""
@@ -145,11 +152,13 @@ class NodeTable:
         for name, amount in allocatable.items():
             self.offering[name] += 1
             self.largest[name] = max(amount, self.largest.get(name, 0))
+        for name, divisors in self._divisors.items():
+            divisors[info.row] = allocatable.get(name, 1)
         info.allocatable = allocatable
 
     def _grow(self, capacity: int) -> None:
         self.present, self.unschedulable = grown(self.present, capacity), grown(self.unschedulable, capacity)
-        self.labels.capacity = capacity
+        self.labels.capacity, self._divisors = capacity, {}
         for columns in (
             self.taints,
             self.allocatable,

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from bayplan.api.node import Toleration
 from bayplan.api.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
-from bayplan.cluster.arrays import Ints, Mask, Rows, ints
+from bayplan.cluster.arrays import Floats, Ints, Mask, Rows, ints
 from bayplan.cluster.counts import NodeCounts
 from bayplan.cluster.node_table import NodeInfo, NodeTable
 from bayplan.cluster.pod_table import PodTable
@@ -88,8 +88,7 @@ class Nodes:
         return [self._table.by_row[row].name for row in self.rows.tolist()]
 
     def where(self, keep: Mask) -> Nodes:
-        positions = keep.nonzero()[0]
-        return self if len(positions) == self._length else self.at(positions)
+        return self if np.count_nonzero(keep) == self._length else self.at(keep.nonzero()[0])
 
     def at(self, positions: Ints) -> Nodes:
         index = self.index
@@ -128,7 +127,11 @@ class Nodes:
         return requested + self._sum(supposed, supposed.shapes.placed_requests[resource][supposed.shape_ids])
 
     def free(self, resource: str) -> Ints:
-        return self.allocatable(resource) - self.requested(resource)
+        return self._table.allocatable[resource][self.index] - self.requested(resource)
+
+    def divisor(self, resource: str) -> Floats:
+        """`allocatable` ready to divide by: as doubles, and 1 where there is none."""
+        return self._table.divisor(resource)[self.index]
 
     def all_offer(self, resource: str) -> bool:
         """Whether every node of the cluster has some of the resource."""

@@ -62,9 +62,11 @@ class PodTable:
     def any_placed_below(self, priority: int) -> bool:
         return min(self._placed_by_priority, default=priority) < priority
 
-    def placed_below(self, priority: int) -> Ints:
-        """The slots of the placed pods of lower priority."""
-        return np.flatnonzero(self.is_placed & (self.priority < priority))
+    def placed_on(self, rows: Ints, row_count: int) -> Ints:
+        """The slots of the pods that are placed on these rows."""
+        chosen, used = np.zeros(row_count, np.bool_), slice(len(self.by_slot))
+        chosen[rows] = True
+        return (chosen[self.row[used]] & self.is_placed[used]).nonzero()[0]
 
     def nominated_from(self, priority: int) -> Ints:
         """The slots of the nominated pods of this priority or higher."""

@@ -46,22 +46,30 @@ class NodeResourcesBalancedAllocation(Plugin):
 
 
 def _balance(nodes: Nodes, requests: Requests) -> Ints:
+    """(1 − deviation) × 100. The arrays are reused, since allocating them costs as much as the arithmetic."""
     if len(requests) == 2 and nodes.all_offer(requests[0][0]) and nodes.all_offer(requests[1][0]):
-        first, second = (np.minimum((nodes.requested(name) + n) / nodes.allocatable(name), 1.0) for name, n in requests)
-        deviation = np.abs(first - second) * 0.5
+        deviation = _used_share(nodes, *requests[0])
+        deviation -= _used_share(nodes, *requests[1])
+        np.abs(deviation, out=deviation)
+        deviation *= 0.5
     else:
         deviation = _deviation(nodes, requests)
-    scores: Ints = ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
-    return scores
+    balance = np.subtract(1.0, deviation, out=deviation)
+    balance *= float(MAX_SCORE)
+    return balance.astype(np.int64)
+
+
+def _used_share(nodes: Nodes, resource: str, incoming: int) -> Floats:
+    share = np.minimum(nodes.requested(resource) + incoming, nodes.allocatable(resource)).astype(np.float64)
+    share /= nodes.divisor(resource)
+    return share
 
 
 def _deviation(nodes: Nodes, requests: Requests) -> Floats:
     """Of the used shares of the resources that each node has: half the gap of two, the standard deviation of more."""
-    allocatable = np.array([nodes.allocatable(name) for name, _ in requests])
-    requested = np.array([nodes.requested(name) + amount for name, amount in requests])
-    offered = allocatable > 0
+    offered = np.array([nodes.allocatable(name) > 0 for name, _ in requests])
+    shares = np.array([_used_share(nodes, name, amount) for name, amount in requests])
     count = offered.sum(axis=0)
-    shares = np.minimum(requested / np.maximum(allocatable, 1), 1.0) * offered
     divisor = np.maximum(count, 1)
     # Python's sum adds row after row, in upstream's order; NumPy's may pair them up.
     gaps = (shares - sum(shares) / divisor) * offered

@@ -26,6 +26,7 @@ from bayplan.framework import (
     Change,
     Depends,
     Event,
+    Floats,
     Handle,
     Hint,
     Ints,
@@ -37,7 +38,7 @@ from bayplan.framework import (
     Rejection,
     Shape,
 )
-from bayplan.plugins.scoring import percent, rounded, shape_scores
+from bayplan.plugins.scoring import percent_of_allocatable, rounded, shape_scores
 
 Needs: TypeAlias = tuple[tuple[str, int], ...]
 
@@ -68,27 +69,31 @@ class NodeResourcesFit(Plugin):
         """Nothing to prepare; configurations name this point, as upstream has it."""
 
     def score(self, pod: PodInfo, nodes: Nodes, state: object) -> Ints | int:
-        total: Ints | int = 0
+        total: Floats | None = None
         weights: Ints | int = 0
         for resource, incoming, weight in pod.shape.parsed(self._scored):
             scores, counts = self._resource_scores(nodes, resource, incoming)
-            total = total + (scores if weight == 1 else scores * weight)
+            if weight != 1:
+                scores *= weight
+            total = scores if total is None else np.add(total, scores, out=total)
             weights = weights + counts * weight
-        divisor = max(weights, 1) if isinstance(weights, int) else np.maximum(weights, 1)
-        if self._score_by_utilization is None or isinstance(total, int):
-            return total // divisor
-        return rounded(total / divisor)
+        if total is None:
+            return 0
+        total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
+        return total.astype(np.int64) if self._score_by_utilization is None else rounded(total)
 
-    def _resource_scores(self, nodes: Nodes, resource: str, incoming: int) -> tuple[Ints, Mask | bool]:
-        """Each node's score, and whether the resource counts there; where it does not, the score is 0."""
+    def _resource_scores(self, nodes: Nodes, resource: str, incoming: int) -> tuple[Floats, Mask | bool]:
+        """Each node's score, a whole number; and whether the resource counts there, for it is 0 where it does not."""
         allocatable = nodes.allocatable(resource)
-        requested = np.minimum(nodes.requested_for_scoring(resource) + incoming, allocatable)
-        share = allocatable - requested if self._least_allocated else requested
+        share = nodes.requested_for_scoring(resource) + incoming
+        np.minimum(share, allocatable, out=share)
+        if self._least_allocated:
+            np.subtract(allocatable, share, out=share)
+        scores = percent_of_allocatable(nodes, resource, share)
         counts: Mask | bool = nodes.all_offer(resource) or allocatable > 0
-        scores = percent(share, allocatable if counts is True else np.maximum(allocatable, 1), nodes.largest(resource))
         if self._score_by_utilization is None:
             return scores, counts
-        scores = self._score_by_utilization[scores] * counts
+        scores = (self._score_by_utilization[scores.astype(np.int64)] * counts).astype(np.float64)
         return scores, scores > 0
 
     def _needs(self, shape: Shape) -> Needs:

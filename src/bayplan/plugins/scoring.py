@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayplan.config.plugin_args import UtilizationShapePoint
-from bayplan.framework import MAX_SCORE, Floats, Ints
+from bayplan.framework import MAX_SCORE, Floats, Ints, Nodes
 
 # Below this a double holds part × 100 exactly, and its quotient never rounds up to the next integer.
 _EXACT_IN_DOUBLES = 2**46
@@ -20,6 +20,16 @@ def percent(part: Ints, whole: Ints, largest: int) -> Ints:
         return (part * 100.0 / whole).astype(np.int64)
     exact: Ints = (part.astype(object) * 100 // whole.astype(object)).astype(np.int64)
     return exact
+
+
+def percent_of_allocatable(nodes: Nodes, resource: str, part: Ints) -> Floats:
+    """As `percent`, but left in doubles; 0 on a node that has none of the resource."""
+    if nodes.largest(resource) >= _EXACT_IN_DOUBLES:
+        return percent(part, np.maximum(nodes.allocatable(resource), 1), nodes.largest(resource)).astype(np.float64)
+    share = part.astype(np.float64)
+    share *= 100.0
+    share /= nodes.divisor(resource)
+    return np.floor(share, out=share)
 
 
 def rounded(values: Floats) -> Ints:

@@ -12,11 +12,17 @@ from bayplan.framework import Cluster, Index, Ints, Mask, SelectorIndex, Shape
 _NO_STATUS = PodDisruptionBudgetStatus()
 
 
+def starts_run(groups: Ints) -> Mask:
+    """Whether each item differs from the one before."""
+    starts = np.ones(len(groups), np.bool_)
+    np.not_equal(groups[1:], groups[:-1], out=starts[1:])
+    return starts
+
+
 def turns(groups: Ints) -> Ints:
     """Each item's place within its run of equal values: 0, 1, 2, 0, 1, …"""
     places = np.arange(len(groups))
-    starts_run = np.diff(groups, prepend=-1) != 0
-    return places - np.maximum.accumulate(places * starts_run)
+    return places - np.maximum.accumulate(places * starts_run(groups))
 
 
 class Budgets(Index):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass
+from random import Random
 
 import numpy as np
 
 from bayplan.api.policy import PodDisruptionBudget
 from bayplan.config.plugin_args import DefaultPreemptionArgs
-from bayplan.framework import Failure, Ints, Nodes, Plugin, PodInfo, Remedy, unavailable_message
-from bayplan.plugins.default_preemption.victims import Victims, cheapest, select_victims
+from bayplan.framework import Failure, Plugin, PodInfo, Remedy, unavailable_message
+from bayplan.plugins.default_preemption.victims import NO_VICTIMS, NOBODY, Victims, cheapest, select_victims
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,13 +37,10 @@ class DefaultPreemption(Plugin):
             return Remedy(f"preemption: not eligible due to {reason}.")
         cluster, potential = self.cluster, failure.resolvable
         reasons = Counter({"Preemption is not helpful for scheduling": len(cluster.nodes) - len(potential)})
-        victims, tried = None, 0
-        if potential and cluster.pod_table.any_placed_below(pod.priority):
-            lower = cluster.pod_table.placed_below(pod.priority)
-            nodes = potential.where(potential.among(cluster.pod_table.row[lower]))
-            victims, tried = self._search(failure, nodes, lower, self._wanted(len(potential)), reasons), len(nodes)
+        has_lower = potential and cluster.pod_table.any_placed_below(pod.priority)
+        victims = self._search(failure, pod.priority, reasons) if has_lower else None
         if victims is None or not len(victims.slots):
-            reasons["No preemption victims found for incoming pod"] = len(potential) - tried
+            reasons[NO_VICTIMS] += 0 if has_lower else len(potential)
             return Remedy(f"preemption: {unavailable_message(len(cluster.nodes), reasons)}", nominate="")
         chosen = cheapest(cluster, victims, victims.violations(cluster), self.handle.random)
         return Preemption(nominate=chosen[0].node_name, victims=chosen, final=True, candidates=victims)
@@ -64,13 +63,28 @@ class DefaultPreemption(Plugin):
         share = potential * self.args.min_candidate_nodes_percentage // 100
         return max(share, self.args.min_candidate_nodes_absolute, 1)
 
-    def _search(self, failure: Failure, nodes: Nodes, lower: Ints, wanted: int, reasons: Counter[str]) -> Victims:
-        """Try a random sample, and the rest only if it has too few candidates or all of them break a budget."""
-        if len(nodes) <= wanted:
-            return select_victims(self.cluster, failure, nodes, lower, reasons)
-        order = np.random.default_rng(self.handle.random.getrandbits(64)).permutation(len(nodes))
-        victims = select_victims(self.cluster, failure, nodes.at(order[:wanted]), lower, reasons)
-        violations = victims.violations(self.cluster)
-        if len(violations) == wanted and not violations.all():
-            return victims
-        return victims.joined(select_victims(self.cluster, failure, nodes.at(order[wanted:]), lower, reasons))
+    def _search(self, failure: Failure, priority: int, reasons: Counter[str]) -> Victims:
+        """Try nodes in a random order, until there are enough candidates and one of them breaks no budget."""
+        nodes = failure.resolvable
+        wanted = self._wanted(len(nodes))
+        found, tried = NOBODY, 0
+        start, stride = _random_order(len(nodes), self.handle.random)
+        while tried < len(nodes):
+            # A few more than wanted, since some will not be candidates; then twice as many each time.
+            places = np.arange(tried, min(len(nodes), 2 * tried + wanted + wanted // 8))
+            batch = nodes.at((start + places * stride) % len(nodes))
+            found, tried = (
+                found.joined(select_victims(self.cluster, failure, batch, priority, reasons)),
+                tried + len(batch),
+            )
+            violations = found.violations(self.cluster)
+            if len(violations) >= wanted and not violations.all():
+                break
+        return found
+
+
+def _random_order(count: int, random: Random) -> tuple[int, int]:
+    """A start and a stride that visit each of `count` places once, which is cheaper than shuffling them."""
+    while math.gcd(stride := random.randint(1, count), count) != 1:
+        pass
+    return random.randrange(count), stride

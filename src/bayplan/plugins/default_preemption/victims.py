@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayplan.framework import Cluster, Failure, Ints, Mask, Nodes, PodInfo
-from bayplan.plugins.default_preemption.budgets import Budgets, turns
+from bayplan.plugins.default_preemption.budgets import Budgets, starts_run, turns
 
 
 class Victims(NamedTuple):
@@ -22,7 +22,7 @@ class Victims(NamedTuple):
         return Victims(np.concatenate((self.slots, other.slots)), np.concatenate((self.violating, other.violating)))
 
     def first_of_each_node(self, cluster: Cluster) -> Ints:
-        return np.flatnonzero(np.diff(cluster.pod_table.row[self.slots], prepend=-1))
+        return starts_run(cluster.pod_table.row[self.slots]).nonzero()[0]
 
     def violations(self, cluster: Cluster) -> Ints:
         """For each node."""
@@ -30,11 +30,18 @@ class Victims(NamedTuple):
         return counts
 
 
-def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, lower: Ints, reasons: Counter[str]) -> Victims:
-    """Take every `lower` pod off the nodes; then put back, one a node at a time, those that the pod can live with."""
+NOBODY = Victims(np.zeros(0, np.int64), np.zeros(0, np.bool_))
+NO_VICTIMS = "No preemption victims found for incoming pod"
+
+
+def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, priority: int, reasons: Counter[str]) -> Victims:
+    """Take every pod below `priority` off the nodes; then put back, one a node at a time, those that can stay."""
     table = cluster.pod_table
-    slots = _on(cluster, nodes, lower)
-    slots = _on(cluster, failure.fitting(nodes.supposing(cluster.suppose(slots, -1)), reasons), slots)
+    slots = table.placed_on(nodes.rows, cluster.node_table.capacity)
+    slots = slots[table.priority[slots] < priority]
+    with_lower = nodes.where(nodes.among(table.row[slots]))
+    reasons[NO_VICTIMS] += len(nodes) - len(with_lower)
+    slots = _on(cluster, failure.fitting(with_lower.supposing(cluster.suppose(slots, -1)), reasons), slots)
     slots = by_importance(cluster, slots)
     rows = table.row[slots]
     violating = cluster.index(Budgets).violating(slots)
@@ -43,7 +50,7 @@ def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, lower: Ints
         turn[np.lexsort((~violating, rows))] = turn.copy()
     gone = np.ones(len(slots), np.bool_)
     for this_turn in range(turn.max(initial=-1) + 1):
-        returning = np.flatnonzero(turn == this_turn)
+        returning = (turn == this_turn).nonzero()[0]
         gone[returning] = False
         trial = cluster.nodes_at(rows[returning]).supposing(cluster.suppose(slots[gone], -1))
         gone[returning] = ~trial.among(failure.still_fitting(trial).rows)
@@ -60,7 +67,7 @@ def cheapest(cluster: Cluster, victims: Victims, violations: Ints, random: Rando
     """The victims of the one node that costs least, given how many of each node's break a budget."""
     table, firsts = cluster.pod_table, victims.first_of_each_node(cluster)
     priorities = table.priority[victims.slots]
-    counts = np.diff(firsts, append=len(victims.slots))
+    counts = np.append(firsts[1:], len(victims.slots)) - firsts
     costs = (
         violations,
         priorities[firsts],
