@@ -1,12 +1,15 @@
+import json
+
 import pytest
 
 from bayplan.api.errors import InputError
 from bayplan.api.kinds import KINDS
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
+from bayplan.cli import main
 from bayplan.live.listing import list_cluster
 from tests.support.faulty_proxy import answer, reset, rewrite
-from tests.support.objects import node, pod
+from tests.support.objects import deployment, node, pod
 
 
 def test_the_cluster_is_only_read_and_a_forbidden_kind_is_a_warning(plane, proxy, monkeypatch):
@@ -41,3 +44,22 @@ def test_a_cluster_that_cannot_be_read_is_one_message(proxy, status, message):
     proxy.on("GET", "/", answer(status))
     with pytest.raises(InputError, match=message):
         list_cluster(str(proxy.kubeconfig), None, [Node, Pod])
+
+
+def test_a_manifest_is_laid_over_the_live_cluster(plane, tmp_path, capsys):
+    plane.create(node("a", "4"))
+    plane.create(pod("running", "3", on="a"))
+    plane.create(pod("finished", "4", on="a", status={"phase": "Succeeded"}))
+    manifest = tmp_path / "web.json"
+    manifest.write_text(json.dumps(deployment("web", 2, "1")))
+
+    status = main(["simulate", "--cluster", f"--kubeconfig={plane.kubeconfig}", "-f", str(manifest), "-o", "json"])
+
+    assert (status, [each["node"] for each in json.loads(capsys.readouterr().out)["pods"]]) == (1, ["a", None])
+
+
+def test_a_user_who_may_not_list_nodes_is_told_why_there_are_none(proxy, capsys):
+    proxy.on("GET", "/nodes", answer(403))
+
+    assert main(["explain", "--cluster", f"--kubeconfig={proxy.kubeconfig}"]) == 2
+    assert "you may not list nodes" in capsys.readouterr().err

@@ -8,13 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from bayplan.api.errors import InputError
+from bayplan.cli.terminal import warn
 
 if TYPE_CHECKING:
     from bayplan.config.gates import FeatureGates
     from bayplan.config.schema import Configuration
+    from bayplan.offline.reading import Reading
     from bayplan.planning.scenario import Scenario
 
 
@@ -23,6 +25,12 @@ if TYPE_CHECKING:
 class Input:
     files: Annotated[tuple[str, ...], Parameter(name=["--filename", "-f"], allow_leading_hyphen=True)] = ()
     """A YAML or JSON file, a folder, or - for standard input. Repeat it to lay manifests over a dump."""
+    cluster: bool = False
+    """Start from the live cluster, which is only read. Files go on top."""
+    kubeconfig: str | None = None
+    """For --cluster; $KUBECONFIG or ~/.kube/config otherwise."""
+    context: str | None = None
+    """For --cluster; the kubeconfig's current context otherwise."""
     namespace: Annotated[str, Parameter(name=["--namespace", "-n"])] = "default"
     """For objects that name none."""
     config: str | None = None
@@ -35,6 +43,8 @@ class Input:
     """Send pods and nodes to the configuration's extenders to be judged. They are never asked to bind."""
     seed: int = 0
     """Breaks ties; the same seed gives the same answer."""
+    runs: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=10_000))] = None
+    """Ask this often, breaking ties and sampling nodes as kube-scheduler may. It is yes only if it always is."""
 
     def load(
         self, progress: Callable[[str], None] | None = None, *, nodes_come_later: bool = False, hold_edits: bool = False
@@ -44,14 +54,18 @@ class Input:
         from bayplan.offline.reading import read
         from bayplan.planning.scenario import Scenario
 
-        if not self.files:
-            raise InputError("there is no input; give a dump or manifests with -f PATH")
+        if not self.files and not self.cluster:
+            raise InputError("there is no input; give a dump or manifests with -f PATH, or a live one with --cluster")
+        if (self.kubeconfig or self.context) and not self.cluster:
+            raise InputError("--kubeconfig and --context say which cluster --cluster reads; add it, or drop them")
         started = time.perf_counter()
         # Nearly all that is allocated lives to the end, so looking for garbage often is wasted time.
         gc.set_threshold(200_000, 20, 100)
         gates = FeatureGates.parse(self.feature_gates, self.kubernetes_version)
         config = read_configuration(self.config, gates)
         reading = read(self.files, namespace=self.namespace, progress=progress)
+        if self.cluster:
+            self._lay_over_cluster(reading)
         names = [each.scheduler_name for each in config.profiles]
         store = load(reading, names, nodes_come_later=nodes_come_later, hold_edits=hold_edits)
         seconds = time.perf_counter() - started
@@ -64,6 +78,18 @@ class Input:
             namespace=self.namespace,
             load_seconds=seconds,
         )
+
+    def _lay_over_cluster(self, reading: Reading) -> None:
+        from bayplan.api.kinds import KINDS
+        from bayplan.api.node import Node
+        from bayplan.live.listing import list_cluster
+        from bayplan.offline.reading import Document
+
+        objects, warnings = list_cluster(self.kubeconfig, self.context, KINDS.values())
+        reading.documents[:0] = (Document(obj, "the cluster", layer=-1) for obj in objects)
+        reading.warnings[:0] = warnings
+        if not any(isinstance(document.obj, Node) for document in reading.documents):
+            warn(warnings)  # loading may now fail for want of nodes, and these may say why
 
 
 NO_INPUT = Input()
