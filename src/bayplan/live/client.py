@@ -107,7 +107,7 @@ class Client:
         self._observe = observe
 
     async def __aenter__(self) -> Self:
-        # The pool has no limit, since lanes limit the writes and the lease must never wait for a connection.
+        # The pool needs no limit: lanes limit the writes, and there is one watch for each kind.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -19,7 +19,6 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -152,15 +151,19 @@ class Credentials:
 @contextmanager
 def _logged_errors_raised() -> Iterator[None]:
     """The loader only logs the failure of an exec plugin, and would go on as the anonymous user."""
-    handler = BufferingHandler(capacity=100)
-    handler.addFilter(lambda record: record.pathname == kube_config.__file__)
-    logging.root.addHandler(handler)
+    failures: list[str] = []
+
+    def intercept(record: logging.LogRecord) -> bool:
+        failures.append(record.getMessage())
+        return False
+
+    logging.root.addFilter(intercept)  # it hears only what is logged on the root itself, as the loader does
     try:
         yield
     finally:
-        logging.root.removeHandler(handler)
-    if handler.buffer:
-        raise ValueError(f"its credential plugin failed: {handler.buffer[0].getMessage()}")
+        logging.root.removeFilter(intercept)
+    if failures:
+        raise ValueError(f"its credential plugin failed: {failures[0]}")
 
 
 def _server_url(address: str) -> str:

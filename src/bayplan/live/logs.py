@@ -26,8 +26,8 @@ def info(message: str, verbosity: int = 0, **fields: object) -> None:
     _logger.log(logging.INFO - verbosity, message, extra={"fields": fields}, stacklevel=2)
 
 
-def error(message: str, **fields: object) -> None:
-    _logger.error(message, extra={"fields": fields}, stacklevel=2)
+def error(message: str, traceback_of: BaseException | None = None, **fields: object) -> None:
+    _logger.error(message, exc_info=traceback_of, extra={"fields": fields}, stacklevel=2)
 
 
 def lasting_error(cause: str, message: str, traceback_of: BaseException | None = None, **fields: object) -> None:

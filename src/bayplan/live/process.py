@@ -41,7 +41,9 @@ async def _run(credentials: Credentials, config: Configuration, gates: FeatureGa
     metrics.registry.register(EngineGauges(engine))
     async with AsyncExitStack() as resources:
         client = await resources.enter_async_context(Client(credentials, metrics.requested))
-        scheduler = Scheduler(client, engine, config, metrics, options.shadow)
+        # With a pool of its own, a renewal never has to work through many connections that died together.
+        lease_client = await resources.enter_async_context(Client(credentials, metrics.requested))
+        scheduler = Scheduler(client, lease_client, engine, config, metrics, options.shadow)
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop_signal, scheduler.stopping.set)
         if options.serving.secure_port:
@@ -49,7 +51,11 @@ async def _run(credentials: Credentials, config: Configuration, gates: FeatureGa
             delegate = await _delegate(options.serving, resources)
             await resources.enter_async_context(serve(options.serving, delegate, pages))
         logs.info("Starting bayplan", version=version("bayplan"), server=client.server)
-        return await scheduler.run()
+        try:
+            return await scheduler.run()
+        except ExceptionGroup as faults:
+            logs.error("Stopping on an unexpected fault; please report it", faults)
+            raise faults.exceptions[0] from None
 
 
 async def _delegate(serving: Serving, resources: AsyncExitStack) -> Delegate:

@@ -20,7 +20,8 @@ from bayplan.live.reading import NotServedError, Read, list_objects, watch_objec
 _RESUMABLE = (NO_ANSWER, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _NOT_SERVED_POLL_SECONDS = 30
-_CATCH_UP_SECONDS = 0.2  # a resumed watch first replays what was missed, and nothing marks the end of that
+# A new watch first replays what was missed, and nothing marks the end of that. So wait, for a share of the gap.
+_CATCH_UP_SHARE, _LONGEST_CATCH_UP_SECONDS = 0.1, 1
 _HEALTHY_WATCH_SECONDS = 1
 
 
@@ -39,7 +40,7 @@ class Reflector:
         self._client, self._sink, self._on_current = client, sink, on_current
         self._selector = _UNFINISHED if kind is Pod else ""
         self._version = ""
-        self._current_from = math.inf
+        self._current_from, self._behind_since = math.inf, time.monotonic()
         self._watch_deadline: asyncio.Timeout | None = None
         self._backoff = Backoff()
 
@@ -48,16 +49,20 @@ class Reflector:
         """Whether, as far as can be told, `objects` is what the server has."""
         return time.monotonic() >= self._current_from
 
+    @property
+    def is_listing(self) -> bool:
+        return not self._version
+
     def reconnect(self) -> None:
-        """Trust the open watch no more."""
-        self._current_from = math.inf
+        """Trust the open watch no more: it may have been dead for as long as a watch lasts."""
+        self._current_from, self._behind_since = math.inf, -math.inf
         if self._watch_deadline and not self._watch_deadline.expired():
             self._watch_deadline.reschedule(0)
 
     async def run(self) -> NoReturn:
         while True:
             try:
-                if not self._version:
+                if self.is_listing:
                     await self._list()
                 await self._watch()
             except NotServedError:
@@ -73,15 +78,15 @@ class Reflector:
             missing.discard(read.obj.key)
             self._put(read)
 
-        self._version = await list_objects(self._client, self.kind, take, self._selector)
+        self._behind_since = time.monotonic()
+        version = await list_objects(self._client, self.kind, take, self._selector)
         for key in missing:
             self._sink.deleted(self.objects.pop(key))
             await asyncio.sleep(0)  # there may be very many, and the lease must be renewed meanwhile
-        self.has_synced, self.problem = True, None
-        self._become_current(after=0)
+        self._version = version
 
     async def _watch(self) -> None:
-        started = time.monotonic()
+        started, first_version = time.monotonic(), self._version
         try:
             async with asyncio.timeout(None) as self._watch_deadline:
                 await watch_objects(
@@ -91,16 +96,19 @@ class Reflector:
             return
         finally:
             self._watch_deadline = None
-            if was_healthy := time.monotonic() - started > _HEALTHY_WATCH_SECONDS:
+            if was_healthy := self._version != first_version or time.monotonic() - started > _HEALTHY_WATCH_SECONDS:
                 self._backoff.reset()
         if not was_healthy:
-            self._current_from = math.inf
+            self._fall_behind()
             await self._backoff.pause()
 
     def _on_open(self) -> None:
-        self.problem = None
+        self.has_synced, self.problem = True, None
         if self._current_from == math.inf:
-            self._become_current(after=_CATCH_UP_SECONDS)
+            now = time.monotonic()
+            pause = min((now - self._behind_since) * _CATCH_UP_SHARE, _LONGEST_CATCH_UP_SECONDS)
+            self._current_from = now + pause
+            asyncio.get_running_loop().call_later(pause + 0.001, self._on_current)
 
     def _on_event(self, change: str, read: Read) -> None:
         self._version = read.obj.metadata.resource_version
@@ -120,12 +128,13 @@ class Reflector:
             self.objects[key] = read.obj
             self._sink.changed(read, known)
 
-    def _become_current(self, after: float) -> None:
-        self._current_from = time.monotonic() + after
-        asyncio.get_running_loop().call_later(after + 0.001, self._on_current)
+    def _fall_behind(self) -> None:
+        if self.is_current:
+            self._behind_since = time.monotonic()
+        self._current_from = math.inf
 
     def _note_failure(self, error: ApiError) -> None:
-        self._current_from = math.inf
+        self._fall_behind()
         if error.status not in _RESUMABLE:
             self._version = ""
         if error.status == HTTPStatus.GONE:
@@ -144,5 +153,4 @@ class Reflector:
                 "The API server does not have this kind", resource=self.kind.plural, version=self.kind.api_version
             )
         self.has_synced, self.problem = True, None
-        self._on_current()
         await asyncio.sleep(_NOT_SERVED_POLL_SECONDS)

@@ -37,11 +37,19 @@ _POLL_SECONDS = 0.02
 
 
 class Scheduler:
-    def __init__(self, client: Client, engine: Engine, config: Configuration, metrics: Metrics, shadow: bool) -> None:
+    def __init__(
+        self,
+        client: Client,
+        lease_client: Client,
+        engine: Engine,
+        config: Configuration,
+        metrics: Metrics,
+        shadow: bool,
+    ) -> None:
         self.stopping = asyncio.Event()
         self._engine, self._is_shadow = engine, shadow
         election = config.leader_election
-        self._elector = Elector(client, election) if election.leader_elect and not shadow else None
+        self._elector = Elector(lease_client, election) if election.leader_elect and not shadow else None
         self._delays_cache = config.delay_cache_until_active and self._elector is not None
         self._is_active = asyncio.Event()
         documents = Documents(config.extenders)

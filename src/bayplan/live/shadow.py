@@ -20,7 +20,8 @@ class Shadow:
 
     def judge(self, pod: Pod, node: str) -> None:
         # A list tells what happened but not in what order, so a binding found by one cannot be judged fairly.
-        if not self._engine.profile_of(pod) or not self._mirror.has_synced or not self._mirror.is_current:
+        is_listing = self._mirror.reflectors[Pod].is_listing or not self._mirror.has_synced
+        if is_listing or not self._engine.profile_of(pod):
             return
         if reasons := self._engine.objections(pod, node):
             self._refused.inc()
