@@ -14,9 +14,10 @@ def explain(*pods: str, given: Input = NO_INPUT, output: Output = "text") -> int
         pods: NAME, NAMESPACE/NAME, or a workload such as deploy/web. Without any, every pending pod, each judged alone.
     """
     from bayplan.planning import explain as planning
+    from bayplan.planning.certainty import ask
     from bayplan.report.explain_json import explain_json
     from bayplan.report.explain_text import explain_page
 
     with progress() as show:
-        result = planning.explain(given.load(show), pods, show)
-    return emit(result, output, text=explain_page, json=explain_json)
+        answer = ask(given.load(show), lambda run: planning.explain(run, pods, show), given.runs)
+    return emit(answer, output, text=explain_page, json=explain_json)

@@ -1,41 +1,60 @@
-"""Writing a result to standard output in the form that was asked for."""
+"""Writing an answer to standard output in the form that was asked for."""
 
 from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Callable, Iterable
-from typing import Annotated, Literal, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from bayplan.cli.terminal import warn
 from bayplan.report.page import Page
 
-Output = Annotated[Literal["text", "json"], Parameter(name=["--output", "-o"], help="The form of the result.")]
+if TYPE_CHECKING:
+    from bayplan.planning.certainty import Answer, ResultT
+
+Output = Annotated[Literal["text", "json", "html"], Parameter(name=["--output", "-o"], help="The form of the result.")]
 
 
-class Result(Protocol):
-    @property
-    def ok(self) -> bool: ...
+def plain_json(result: Any) -> Iterable[bytes]:
+    """For a result that has `as_json`."""
+    import msgspec
 
-    @property
-    def warnings(self) -> list[str]: ...
-
-
-ResultT = TypeVar("ResultT", bound=Result)
+    return [msgspec.json.encode(result.as_json()), b"\n"]
 
 
 def emit(
-    result: ResultT, output: str, *, text: Callable[[ResultT], Page], json: Callable[[ResultT], Iterable[bytes]]
+    answer: Answer[ResultT] | ResultT,
+    output: str,
+    *,
+    text: Callable[[ResultT], Page],
+    json: Callable[[ResultT], Iterable[bytes]] = plain_json,
 ) -> int:
-    """Write the result and its warnings, and give the exit status."""
+    """Write what `planning.certainty.ask` gave, and its warnings, and give the exit status."""
+    from bayplan.planning.certainty import Answer
+    from bayplan.report.certainty_text import write_certainty
+
+    result = answer.result if isinstance(answer, Answer) else answer
     if output == "json":
-        sys.stdout.buffer.writelines(json(result))
+        chunks = iter(json(result))
+        sys.stdout.buffer.writelines(_with_certainty(chunks, answer) if isinstance(answer, Answer) else chunks)
     else:
+        page = text(result)
+        if isinstance(answer, Answer):
+            write_certainty(page, answer)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        text(result).write(sys.stdout)
+        page.write(sys.stdout)
     sys.stdout.flush()
     warn(result.warnings)
     return 0 if result.ok else 1
+
+
+def _with_certainty(chunks: Iterator[bytes], answer: Answer[Any]) -> Iterator[bytes]:
+    """The same JSON object with one more key. It may be too large to hold, so the key goes in front."""
+    import msgspec
+
+    yield b'{"certainty":' + msgspec.json.encode(answer.certainty) + b"," + next(chunks).removeprefix(b"{")
+    yield from chunks

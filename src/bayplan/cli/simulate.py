@@ -24,17 +24,16 @@ def simulate(
         story: Show each attempt at this pod, or at this workload's pods, and what woke it. Repeatable.
         save: Write the resulting cluster to this file, as JSON if its name ends in .json and else as YAML.
     """
-    import msgspec
-
     from bayplan.offline import saving
     from bayplan.offline.timeline import Timeline, read_timeline
     from bayplan.planning import simulate as planning
+    from bayplan.planning.certainty import ask
     from bayplan.report.simulate_text import simulate_page
 
     steps = read_timeline(timeline, namespace=given.namespace) if timeline else Timeline()
     with progress() as show:
         scenario = given.load(show, nodes_come_later=steps.adds_nodes)
-        result = planning.simulate(scenario, steps, stories=story, progress=show)
+        answer = ask(scenario, lambda run: planning.simulate(run, steps, stories=story, progress=show), given.runs)
     if save:
-        saving.save(scenario.store, save)
-    return emit(result, output, text=simulate_page, json=lambda each: [msgspec.json.encode(each.as_json()), b"\n"])
+        saving.save(answer.after.store, save)
+    return emit(answer, output, text=simulate_page)

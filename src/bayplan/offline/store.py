@@ -66,6 +66,18 @@ class Store:
         self._unread: list[Change] = []
         self._journal: list[Change] | None = None
         self._serial = 0
+        # How many changes it has seen, those that undid others included.
+        self.revision = 0
+
+    def copy(self) -> Store:
+        """An independent store with the same objects in the same order. Marks do not carry over."""
+        twin = Store()
+        twin.refusals, twin.replaced, twin.held_back = dict(self.refusals), dict(self.replaced), dict(self.held_back)
+        twin._warnings, twin._unread, twin._serial = dict(self._warnings), list(self._unread), self._serial
+        twin._tables.update((kind, dict(table)) for kind, table in self._tables.items())
+        twin._owned.update((owner, dict(keys)) for owner, keys in self._owned.items())
+        twin._by_node.update((node, dict(keys)) for node, keys in self._by_node.items())
+        return twin
 
     def get(self, kind: type[ObjectT], key: str) -> ObjectT | None:
         return self._tables[kind].get(key)
@@ -194,6 +206,7 @@ class Store:
 
     def _record(self, key: str, old: Any, new: Any) -> None:
         change = (old, new)
+        self.revision += 1
         self._unread.append(change)
         if self._journal is not None:
             self._journal.append(change)

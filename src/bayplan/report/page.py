@@ -27,15 +27,17 @@ def listed(names: Sequence[str], most: int = 3, total: int | None = None) -> str
     return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     indent: int
     text: str
     style: Style
+    # If it is a row of a table.
+    cells: Sequence[str] = ()
 
 
 class Page:
     def __init__(self) -> None:
-        self._lines: list[_Line] = []
+        self.lines: list[Line] = []
 
     def answer(self, text: str, *, ok: bool) -> None:
         self.line(text, style="bold green" if ok else "bold red")
@@ -45,10 +47,10 @@ class Page:
         self.line(text, style="bold")
 
     def line(self, text: str, indent: int = 0, style: Style = "") -> None:
-        self._lines.append(_Line(indent, printable(text), style))
+        self.lines.append(Line(indent, printable(text), style))
 
     def gap(self) -> None:
-        if self._lines and self._lines[-1].text:
+        if self.lines and self.lines[-1].text:
             self.line("")
 
     def table(self, header: Sequence[str] | None, rows: Iterable[Sequence[str]], indent: int = 2) -> None:
@@ -56,7 +58,7 @@ class Page:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for number, row in enumerate(cells):
             text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-            self.line(text, indent, "dim" if header and not number else "")
+            self.lines.append(Line(indent, text, "dim" if header and not number else "", row))
 
     def more(self, count: int, what: str, indent: int = 0) -> None:
         """Say how many were left out, if any were."""
@@ -64,7 +66,7 @@ class Page:
             self.line(f"... and {counted(count, f'more {what}')}; -o json lists them all", indent, "dim")
 
     def __str__(self) -> str:
-        return "".join(f"{' ' * line.indent}{line.text}\n" for line in self._lines)
+        return "".join(f"{' ' * line.indent}{line.text}\n" for line in self.lines)
 
     def write(self, stream: TextIO) -> None:
         """Wrapped and coloured on a terminal; in a pipe, plain, with each line whole."""
@@ -75,7 +77,7 @@ class Page:
         from rich.text import Text
 
         console = Console(file=stream)
-        for indent, text, style in self._lines:
+        for indent, text, style, _ in self.lines:
             for number, part in enumerate(Text(text, style).wrap(console, max(console.width - indent - 2, 20))):
                 part.rstrip()
                 console.print(Text(" " * (indent + 2 * bool(number))) + part, soft_wrap=True)
