@@ -25,6 +25,7 @@ RESOURCES = {
     "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", False),
     "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses", False),
     "LimitRange": ("v1", "limitranges", True),
+    "ResourceQuota": ("v1", "resourcequotas", True),
     "Node": ("v1", "nodes", False),
     "StorageClass": ("storage.k8s.io/v1", "storageclasses", False),
     "CSIDriver": ("storage.k8s.io/v1", "csidrivers", False),

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bayplan.api import devices, policy, storage, workloads
+from bayplan.api import devices, policy, quota, storage, workloads
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
@@ -22,6 +22,7 @@ KINDS: dict[str, type[Object]] = {
         policy.PriorityClass,
         policy.RuntimeClass,
         policy.LimitRange,
+        quota.ResourceQuota,
         Node,
         storage.StorageClass,
         storage.CSIDriver,

@@ -23,6 +23,7 @@ _UNKNOWN_WITHOUT = {
     "PriorityClass": "the priority of pods that do not exist yet is unknown",
     "RuntimeClass": "the overhead of pods that do not exist yet is unknown",
     "LimitRange": "the default requests of pods that do not exist yet are unknown",
+    "ResourceQuota": "whether a quota would refuse new pods is unknown",
     "Node": "where any pod can go is unknown",
     "Pod": "how full the nodes are is unknown",
     "Service": "the default spreading of their pods is unknown",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
 from bayplan.api.policy import Namespace, PodDisruptionBudget
+from bayplan.api.quota import ResourceQuota
 from bayplan.api.workloads import Deployment, Job, ReplicaSet
 from bayplan.offline import blind_spots, partial_dumps
 from bayplan.offline.admission.overlay import overlay
@@ -55,7 +56,13 @@ class _Loader:
         self._nodes: list[Document] = []
         self._pods: list[Document] = []
         self._others: list[Document] = []
-        group_of = {Pod: self._pods, Node: self._nodes, **dict.fromkeys((Namespace, *POLICY_KINDS), self._policies)}
+        self._quotas: list[Document] = []
+        group_of = {
+            Pod: self._pods,
+            ResourceQuota: self._quotas,
+            Node: self._nodes,
+            **dict.fromkeys((Namespace, *POLICY_KINDS), self._policies),
+        }
         for document in documents:
             group_of.get(type(document.obj), self._others).append(document)
         # Each workload's last document, and the first that shows it as a cluster had it.
@@ -73,10 +80,24 @@ class _Loader:
         self._admit_nodes()
         for document in self._others:
             self._admit_other(document)
-        for pod, source, _ in self._pods:
+        self._admit_pods_and_quotas()
+
+    def _admit_pods_and_quotas(self) -> None:
+        """A quota counts the pods that exist already, and can refuse only the others."""
+        pods = (pod for pod, _, _ in self._pods if isinstance(pod, Pod)) if self._quotas else ()
+        existing = {pod.key for pod in pods if pod.metadata.uid or (pod.spec.node_name and pod.metadata.name)}
+        self._admit_pods(each for each in self._pods if existing and each.obj.key in existing)
+        for document in self._quotas:
+            self._server.apply(document.obj)
+        for quota in self.store.all(ResourceQuota):
+            self.store.quota_usage.believe_status(quota)
+        self._admit_pods(each for each in self._pods if not (existing and each.obj.key in existing))
+
+    def _admit_pods(self, documents: Iterable[Document]) -> None:
+        for pod, source, _ in documents:
             if pod.metadata.annotations:
                 check_durations(pod, source)
-            server.apply(pod)
+            self._server.apply(pod)
 
     def reconcile(self, *, hold_edits: bool) -> None:
         store = self.store

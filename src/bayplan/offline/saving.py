@@ -11,6 +11,8 @@ import msgspec
 
 from bayplan.api.errors import InputError
 from bayplan.api.kinds import to_dict
+from bayplan.api.meta import Object
+from bayplan.api.quota import ResourceQuota
 from bayplan.offline.reading.yaml_scalars import resolve_plain
 from bayplan.offline.store import Store
 
@@ -44,10 +46,15 @@ def _replace(path: Path, chunks: Iterator[bytes]) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _objects(store: Store) -> Iterator[Object]:
+    for obj in store.objects():
+        yield store.quota_usage.with_status(obj) if isinstance(obj, ResourceQuota) else obj
+
+
 def _as_json(store: Store) -> Iterator[bytes]:
     separator = b"\n"
     yield b'{"apiVersion": "v1", "kind": "List", "items": ['
-    for obj in store.objects():
+    for obj in _objects(store):
         yield separator + msgspec.json.encode(to_dict(obj))
         separator = b",\n"
     yield b"\n]}\n"
@@ -55,7 +62,7 @@ def _as_json(store: Store) -> Iterator[bytes]:
 
 def _as_yaml(store: Store) -> Iterator[bytes]:
     yield b"apiVersion: v1\nkind: List\nitems:\n"
-    yield from yaml_chunks([to_dict(obj)] for obj in store.objects())
+    yield from yaml_chunks([to_dict(obj)] for obj in _objects(store))
 
 
 def yaml_chunks(trees: Iterable[object]) -> Iterator[bytes]:

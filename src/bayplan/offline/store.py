@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 from bayplan.api.kinds import KINDS, ObjectT
 from bayplan.api.meta import Object
 from bayplan.api.pod import Pod
+from bayplan.api.quota import ResourceQuota
 from bayplan.offline.pods import destined_node, is_active
+from bayplan.offline.quota_usage import QuotaUsage
 
 # (old, new): None before an object is created, and after it is removed.
 Change: TypeAlias = tuple[Object | None, Object | None]
@@ -63,6 +65,7 @@ class Store:
         self._tables: defaultdict[type[Object], dict[str, Any]] = defaultdict(dict, {k: {} for k in KINDS.values()})
         self._owned: defaultdict[tuple[Ref, type[Object], bool], dict[str, None]] = defaultdict(dict)
         self._by_node: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self.quota_usage = QuotaUsage(self._tables[Pod])
         self._unread: list[Change] = []
         self._journal: list[Change] | None = None
         self._serial = 0
@@ -211,8 +214,12 @@ class Store:
         if self._journal is not None:
             self._journal.append(change)
         if type(new or old) is not Pod:
+            if type(new or old) is ResourceQuota:
+                self.quota_usage.quota_changed(new or old, is_gone=new is None)
             _move(self._owned, key, old and _ownership(old, True), new and _ownership(new, True))
             return
+        if self.quota_usage.by_namespace:
+            self.quota_usage.pod_changed(old, new)
         _move(self._by_node, key, old and destined_node(old), new and destined_node(new))
         if (old and old.metadata.owner_references) or (new and new.metadata.owner_references):
             self._index_owner(key, old, new)

@@ -15,6 +15,7 @@ from bayplan.api.policy import LimitRange, Namespace, PriorityClass, RuntimeClas
 from bayplan.offline.admission.label_keys import merge_label_keys
 from bayplan.offline.admission.overlay import overlay
 from bayplan.offline.admission.pod_specs import admit_spec
+from bayplan.offline.admission.quotas import check_quotas
 from bayplan.offline.admission.refusal import RefusedError
 from bayplan.offline.store import Refusal, Store, ref_of
 
@@ -53,9 +54,14 @@ class ApiServer:
         return admitted
 
     def create_pod(self, metadata: ObjectMeta, admitted: PodSpec) -> None:
-        """Store a new pod whose spec has been through `admit_spec` and `merge_label_keys`."""
+        """Store a new pod whose spec has been through `admit_spec` and `merge_label_keys`.
+
+        Raises `RefusedError` if a quota has no room for it.
+        """
         uid = self.store.new_uid(Pod.kind, f"{metadata.namespace}/{metadata.name}")
-        self.store.put(Pod(replace(metadata, uid=uid), admitted, _first_status(admitted)))
+        pod = Pod(replace(metadata, uid=uid), admitted, _first_status(admitted))
+        check_quotas(pod, self.store.quota_usage)
+        self.store.put(pod)
 
     def policies_changed(self) -> None:
         self._admitted.clear()
@@ -85,6 +91,8 @@ class ApiServer:
         shared = replace(spec, node_name="") if node_name and not spec.scheduling_gates else spec
         try:
             spec = merge_label_keys(self.admit_spec(pod.metadata.namespace, shared), pod.metadata.labels)
+            if self.store.get(Pod, pod.key) is None:
+                check_quotas(Pod(pod.metadata, spec), self.store.quota_usage)
         except RefusedError as error:
             refusal = Refusal(pod.key, self.store.workload_of(pod), error.reason(pod.metadata.name))
             self.store.refusals[ref_of(pod)] = [refusal]

@@ -18,21 +18,21 @@ from bayplan.offline.workloads import owned_by
 
 def create_pods(order: Order, server: ApiServer) -> None:
     store, owner = server.store, order.owner
+    pods, refused = _named(order, store), []
     try:
         admitted = server.admit_spec(owner.metadata.namespace, order.template.spec)
+        shared = merge_label_keys(admitted, order.template.metadata.labels)
+        for metadata, variant in pods:
+            refused = [metadata.name]
+            varies = variant.labels or variant.spec
+            spec = merge_label_keys(replace(admitted, **variant.spec), metadata.labels) if varies else shared
+            server.create_pod(metadata, spec)
     except RefusedError as error:
+        # The rest would fare no better.
+        refused += (metadata.name for metadata, _ in pods)
         workload = store.workload_of(owner)
-        refusals = [
-            Refusal(f"{metadata.namespace}/{metadata.name}", workload, error.reason(metadata.name))
-            for metadata, _ in _named(order, store)
-        ]
+        refusals = (Refusal(f"{owner.metadata.namespace}/{name}", workload, error.reason(name)) for name in refused)
         store.refusals[ref_of(owner)] = [*store.refusals.get(ref_of(owner), ()), *refusals]
-        return
-    shared = merge_label_keys(admitted, order.template.metadata.labels)
-    for metadata, variant in _named(order, store):
-        varies = variant.labels or variant.spec
-        spec = merge_label_keys(replace(admitted, **variant.spec), metadata.labels) if varies else shared
-        server.create_pod(metadata, spec)
 
 
 def _named(order: Order, store: Store) -> Iterator[tuple[ObjectMeta, Variant]]:

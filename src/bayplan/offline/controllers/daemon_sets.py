@@ -60,6 +60,12 @@ def desired_nodes(workload: DaemonSet, store: Store) -> list[str]:
     return [node.key for node in store.all(Node) if _may_start(spec, node)]
 
 
+def daemon_spec(workload: DaemonSet, node: Node) -> PodSpec | None:
+    """Of the pod that it would run on the node, if any, before it is pinned."""
+    spec = _with_daemon_tolerations(workload.spec.template.spec)
+    return spec if _may_start(spec, node) else None
+
+
 def _with_daemon_tolerations(spec: PodSpec) -> PodSpec:
     added = _TOLERATIONS + (_HOST_NETWORK_TOLERATIONS if spec.host_network else ())
     own = (each for each in spec.tolerations if replace(each, toleration_seconds=None) not in added)

@@ -11,6 +11,7 @@ from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.policy import PodDisruptionBudget
+from bayplan.api.quota import ResourceQuota
 from bayplan.api.workloads import CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
 from bayplan.offline.admission.server import POLICY_KINDS, ApiServer
 from bayplan.offline.controllers.budgets import Budgets
@@ -61,6 +62,8 @@ class Controllers:
         self.resource_claims = ResourceClaims(server.store)
         self._triggers: defaultdict[Ref, Trigger] = defaultdict(Trigger)
         self._without_owner: list[tuple[Ref, Pod, bool]] = []
+        # Those of them whose copy a quota refused, by its place in the store's refusals.
+        self._uncopied: dict[Ref, tuple[Ref, Pod, bool]] = {}
         self._deleted: set[Ref] = set()
 
     def resync(self, workload: Workload, *, earlier: Workload | None = None, created: bool = False) -> None:
@@ -90,6 +93,7 @@ class Controllers:
     def undo(self, mark: Mark) -> list[Change]:
         """Put the store back as it was at the mark, without answering the reversals. Returns them."""
         self._store.undo(mark)
+        self._uncopied.clear()
         changes = self._notice_changes()
         self._triggers.clear()
         self._without_owner.clear()
@@ -101,6 +105,8 @@ class Controllers:
     def _notice_changes(self) -> list[Change]:
         changes: list[Any] = self._store.drain()
         budgets_changed = False
+        if self._store.refusals:
+            self._retry_refused(changes)
         for old, new in changes:
             kind = type(new or old)
             if kind is Pod:
@@ -114,6 +120,21 @@ class Controllers:
         if budgets_changed:
             self.budgets.recount()
         return changes
+
+    def _retry_refused(self, changes: list[Any]) -> None:
+        """Controllers try again in the namespaces where a quota may have more room."""
+        store = self._store
+        eased = {
+            old.metadata.namespace
+            for old, new in changes
+            if type(old) is ResourceQuota or (type(old) is Pod and store.quota_usage.is_changed_by(old, new))
+        }
+        for ref in [ref for ref in store.refusals if ref[1].partition("/")[0] in eased] if eased else ():
+            if ref[0] != Pod.kind:
+                self._triggers[ref].everything = True
+            elif ref in self._uncopied:
+                del store.refusals[ref]
+                self._without_owner.append(self._uncopied.pop(ref))
 
     def _notice_pod(self, old: Pod | None, new: Pod | None) -> None:
         self.budgets.pod_changed(old, new)
@@ -155,7 +176,8 @@ class Controllers:
     def _sync(self, delete_pod: Callable[[Pod], None]) -> None:
         without_owner, self._without_owner = self._without_owner, []
         for owner, pod, is_gone in without_owner:
-            replace_pod(self._server, owner, pod, is_gone=is_gone)
+            if refused := replace_pod(self._server, owner, pod, is_gone=is_gone):
+                self._uncopied[refused] = owner, pod, is_gone
         orders, pods = [], len(self._store.all(Pod))
         for ref in [ref for ref in self._triggers if ref[0] in _PARENTS] or list(self._triggers):
             before = len(self._store.all(Pod))

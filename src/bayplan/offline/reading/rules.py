@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any
 
-from bayplan.api import devices, node, pod, policy, selectors, storage, workloads
+from bayplan.api import devices, node, pod, policy, quota, selectors, storage, workloads
 from bayplan.api.meta import ObjectMeta
 from bayplan.api.selectors import Requirement
 from bayplan.offline.reading.validation import WHOLE, Check, FieldError, Rules, at, each_item
@@ -182,6 +182,7 @@ ESSENTIAL: Rules = {
     pod.TopologySpreadConstraint: {"maxSkew": _between(1), "minDomains": _between(1)},
     policy.PriorityClass: {"value": _priority},
     policy.PodDisruptionBudgetSpec: {"minAvailable": _count_or_percentage, "maxUnavailable": _count_or_percentage},
+    quota.ScopeRequirement: {"operator": _one_of(*_SET_OPERATORS, required=True)},
     storage.VolumeLimit: {"count": _count},
     devices.ExactDeviceRequest: {"count": _between(0, 2**63 - 1)},
     workloads.ReplicaSetSpec: {"replicas": _count},
@@ -216,6 +217,8 @@ EXPECTED: Rules = {
         "nodeTaintsPolicy": _one_of("Honor", "Ignore"),
     },
     policy.PriorityClass: {"preemptionPolicy": _preemption_policy},
+    quota.ResourceQuotaSpec: {"scopes": partial(each_item, _one_of(*quota.SCOPES, required=True))},
+    quota.ScopeRequirement: {"scopeName": _one_of(*quota.SCOPES, required=True)},
     policy.LimitRangeItem: {"type": _one_of("Container", "Pod", "PersistentVolumeClaim", required=True)},
     policy.PodDisruptionBudgetSpec: {"unhealthyPodEvictionPolicy": _one_of("IfHealthyBudget", "AlwaysAllow")},
     storage.PersistentVolumeClaimSpec: _volume_modes,

@@ -1,0 +1,73 @@
+"""How much of each ResourceQuota is in use, kept in step with the store so that undoing a change undoes its charge."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from bayplan.api.pod import Pod
+from bayplan.api.quantity import format_milli, milli_value
+from bayplan.api.quota import ResourceQuota, ResourceQuotaStatus, pod_usage
+
+
+class QuotaUsage:
+    """Amounts are in thousandths."""
+
+    def __init__(self, pods: Mapping[str, Pod]) -> None:
+        self._pods = pods
+        # The quotas of each namespace that has any, by key.
+        self.by_namespace: dict[str, dict[str, ResourceQuota]] = {}
+        self._counted: dict[str, Counter[str]] = {}
+        # By the quota's UID: what its dumped status counts beyond the pods that the dump has.
+        self._unseen: dict[str, Counter[str]] = {}
+
+    def covering(self, pod: Pod) -> list[ResourceQuota]:
+        return [each for each in self.by_namespace.get(pod.metadata.namespace, {}).values() if each.covers(pod.spec)]
+
+    def used(self, quota: ResourceQuota, name: str) -> int:
+        unseen = self._unseen.get(quota.metadata.uid)
+        return self._seen(quota)[name] + (unseen[name] if unseen else 0)
+
+    def believe_status(self, quota: ResourceQuota) -> None:
+        """Take its `status.used` to describe this moment. What the stored pods do not account for stays in use."""
+        if quota.status.used:
+            reported = Counter({name: milli_value(quantity) for name, quantity in quota.status.used.items()})
+            self._unseen[quota.metadata.uid] = reported - self._seen(quota)
+
+    def with_status(self, quota: ResourceQuota) -> ResourceQuota:
+        hard = quota.spec.hard
+        status = ResourceQuotaStatus(hard, {name: format_milli(self.used(quota, name)) for name in hard})
+        return replace(quota, status=status)
+
+    def quota_changed(self, quota: ResourceQuota, *, is_gone: bool) -> None:
+        quotas = self.by_namespace.setdefault(quota.metadata.namespace, {})
+        quotas[quota.key] = quota
+        self._counted.pop(quota.key, None)
+        if is_gone:
+            del quotas[quota.key]
+            if not quotas:
+                del self.by_namespace[quota.metadata.namespace]
+
+    def is_changed_by(self, old: Pod | None, new: Pod | None) -> bool:
+        if old and new and old.spec.containers is new.spec.containers and old.is_finished == new.is_finished:
+            return False  # the usual change, a binding
+        return (pod := new or old) is not None and pod.metadata.namespace in self.by_namespace
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if not self.is_changed_by(old, new):
+            return
+        for pod, count in ((old, Counter.subtract), (new, Counter.update)):
+            if pod and (totals := [self._counted[q.key] for q in self.covering(pod) if q.key in self._counted]):
+                usage = pod_usage(pod)
+                for total in totals:
+                    count(total, usage)
+
+    def _seen(self, quota: ResourceQuota) -> Counter[str]:
+        if quota.key not in self._counted:
+            # One pass over the pods serves all the quotas.
+            self._counted = {key: Counter() for quotas in self.by_namespace.values() for key in quotas}
+            for pod in self._pods.values():
+                self.pod_changed(None, pod)
+        return self._counted[quota.key]
