@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bayplan.api.meta import Labels
 from bayplan.api.pod import Pod, PodSpec
-from bayplan.api.resources import PODS, Amounts, placed_scoring_requests, pod_requests
+from bayplan.api.resources import PODS, Amounts, placed_scoring_requests, pod_requests, scoring_requests
 from bayplan.cluster.arrays import Slots
 from bayplan.cluster.resources import ResourceColumns
 
@@ -33,6 +33,7 @@ class Shape:
         "placed_scoring_requests",
         "priority",
         "requests",
+        "scoring_requests",
         "spec",
         "terminating",
         "users",
@@ -51,6 +52,10 @@ class Shape:
         self.requests: Amounts = pod_requests(spec) | {PODS: 1}
         self.placed_requests = pod_requests(spec, status) | {PODS: 1} if status else self.requests
         self.placed_scoring_requests = placed_scoring_requests(spec, status)
+        # Mostly the same, but an incoming pod is scored without its resize status and pod-level requests.
+        self.scoring_requests = (
+            scoring_requests(spec) if status or spec.resources.requests else self.placed_scoring_requests
+        )
         self._memo: dict[Hashable, Any] = {}
 
     def parsed(self, parse: Callable[[Shape], T]) -> T:

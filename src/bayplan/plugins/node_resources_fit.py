@@ -19,7 +19,6 @@ from bayplan.api.resources import (
     amounts,
     format_amount,
     is_extended,
-    scoring_requests,
 )
 from bayplan.config.plugin_args import NodeResourcesFitArgs
 from bayplan.framework import (
@@ -106,7 +105,7 @@ class NodeResourcesFit(Plugin):
 
     def _scored(self, shape: Shape) -> tuple[tuple[str, int, int], ...]:
         """(resource, request, weight) for each configured resource but the scalars that the pod does not request."""
-        requests = scoring_requests(shape.spec)
+        requests = shape.scoring_requests
         return tuple(
             (each.name, requests.get(each.name, 0), each.weight)
             for each in self.args.scoring_strategy.resources

@@ -41,7 +41,7 @@ def _answer(result: SimulateResult) -> str:
     if not total:
         return "Nothing to place: no pod is pending and no replica is missing."
     last = max((pod.bound_at or 0 for pod in placed), default=0)
-    when = f", the last after {format_duration(last)}" if last else ""
+    when = f" within {format_duration(last)}" if last else ""
     if len(placed) == total:
         return f"Placed {'the one pod' if total == 1 else f'all {total:,} pods'}{when}."
     refused, deleted = len(result.simulation.store.refused), _deleted_count(result)
