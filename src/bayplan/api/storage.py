@@ -5,8 +5,15 @@ from __future__ import annotations
 from msgspec import field
 
 from bayplan.api.meta import Object, ObjectMeta, Struct
-from bayplan.api.quantity import Quantity, ResourceList
-from bayplan.api.selectors import LabelSelector, NodeSelector
+from bayplan.api.quantity import Quantity, ResourceList, value
+from bayplan.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
+
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
+BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 class VolumeResources(Struct, frozen=True):
@@ -32,6 +39,29 @@ class PersistentVolumeClaim(Object, frozen=True):
 
     spec: PersistentVolumeClaimSpec = PersistentVolumeClaimSpec()
     status: VolumeStatus = VolumeStatus()
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(BETA_STORAGE_CLASS, self.spec.storage_class_name or "")
+
+    @property
+    def size(self) -> int:
+        """The bytes requested."""
+        return value(self.spec.resources.requests.get("storage", 0))
+
+    @property
+    def is_bound(self) -> bool:
+        """The phase plays no part."""
+        return bool(self.spec.volume_name) and BIND_COMPLETED in self.metadata.annotations
+
+    @property
+    def selected_node(self) -> str | None:
+        """The node that a scheduler has asked for its volume to be provisioned for."""
+        return self.metadata.annotations.get(SELECTED_NODE)
+
+    def is_controlled_by(self, pod: Object) -> bool:
+        owner = self.metadata.controller
+        return owner is not None and owner.uid == pod.metadata.uid
 
 
 class PersistentVolumeClaimTemplate(Struct, frozen=True):
@@ -94,11 +124,24 @@ class Volume(InTreeDisks, frozen=True):
             or self.rbd
         )
 
+    def claim_name(self, pod_name: str) -> str | None:
+        if self.persistent_volume_claim:
+            return self.persistent_volume_claim.claim_name
+        return f"{pod_name}-{self.name}" if self.ephemeral else None
+
 
 class ClaimReference(Struct, frozen=True):
     namespace: str = ""
     name: str = ""
     uid: str = ""
+
+    @staticmethod
+    def to(claim: PersistentVolumeClaim) -> ClaimReference:
+        return ClaimReference(claim.metadata.namespace, claim.metadata.name, claim.metadata.uid)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class CSISource(Struct, frozen=True):
@@ -116,6 +159,7 @@ class PersistentVolumeSpec(InTreeDisks, frozen=True):
     claim_ref: ClaimReference | None = None
     csi: CSISource | None = None
     node_affinity: VolumeNodeAffinity | None = None
+    persistent_volume_reclaim_policy: str = ""
     storage_class_name: str = ""
     volume_attributes_class_name: str = ""
     volume_mode: str = ""
@@ -126,6 +170,38 @@ class PersistentVolume(Object, frozen=True):
 
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
     status: VolumeStatus = VolumeStatus()
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(BETA_STORAGE_CLASS, self.spec.storage_class_name)
+
+    @property
+    def size(self) -> int:
+        return value(self.spec.capacity.get("storage", 0))
+
+    @property
+    def required_nodes(self) -> NodeSelector | None:
+        return self.spec.node_affinity.required if self.spec.node_affinity else None
+
+    @property
+    def is_available(self) -> bool:
+        """Whether any claim may take it."""
+        is_terminating = self.metadata.deletion_timestamp is not None
+        return self.status.phase == "Available" and self.spec.claim_ref is None and not is_terminating
+
+    def is_reserved_for(self, claim: PersistentVolumeClaim) -> bool:
+        reference = self.spec.claim_ref
+        return reference is not None and reference.key == claim.key and reference.uid in ("", claim.metadata.uid)
+
+    def can_hold(self, claim: PersistentVolumeClaim) -> bool:
+        """What is asked even of a volume that is reserved for the claim."""
+        is_terminating = self.metadata.deletion_timestamp is not None
+        return volume_type(self) == volume_type(claim) and self.size >= claim.size and not is_terminating
+
+
+def volume_type(obj: PersistentVolume | PersistentVolumeClaim) -> tuple[str, str, str]:
+    """What a claim and its volume must have in common."""
+    return obj.class_name, obj.spec.volume_mode or "Filesystem", obj.spec.volume_attributes_class_name
 
 
 class TopologyRequirement(Struct, frozen=True):
@@ -143,6 +219,24 @@ class StorageClass(Object, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = ""
     allowed_topologies: tuple[TopologyTerm, ...] = ()
+    reclaim_policy: str = ""
+
+    @property
+    def waits_for_consumer(self) -> bool:
+        return self.volume_binding_mode == "WaitForFirstConsumer"
+
+    @property
+    def provisions(self) -> bool:
+        return self.provisioner not in ("", NO_PROVISIONER)
+
+    @property
+    def allowed_nodes(self) -> NodeSelector | None:
+        """`allowedTopologies`; None is every node."""
+        terms = tuple(
+            NodeSelectorTerm(tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions))
+            for term in self.allowed_topologies
+        )
+        return NodeSelector(terms) if terms else None
 
 
 class VolumeLimit(Struct, frozen=True):
@@ -182,6 +276,11 @@ class CSIStorageCapacity(Object, frozen=True):
     node_topology: LabelSelector | None = None
     capacity: Quantity | None = None
     maximum_volume_size: Quantity | None = None
+
+    @property
+    def largest_volume(self) -> int | None:
+        limit = self.capacity if self.maximum_volume_size is None else self.maximum_volume_size
+        return None if limit is None else value(limit)
 
 
 class AttachmentSource(Struct, frozen=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bayplan.framework import Plugin
 from bayplan.plugins.balanced_allocation import NodeResourcesBalancedAllocation
+from bayplan.plugins.coscheduling import Coscheduling
 from bayplan.plugins.default_binder import DefaultBinder
 from bayplan.plugins.default_preemption import DefaultPreemption
 from bayplan.plugins.dynamic_resources import DynamicResources
@@ -18,6 +19,7 @@ from bayplan.plugins.pod_topology_spread import PodTopologySpread
 from bayplan.plugins.priority_sort import PrioritySort
 from bayplan.plugins.scheduling_gates import SchedulingGates
 from bayplan.plugins.taint_toleration import TaintToleration
+from bayplan.plugins.volumes import NodeVolumeLimits, VolumeBinding, VolumeRestrictions, VolumeZone
 
 BUILT_IN: tuple[type[Plugin], ...] = (
     SchedulingGates,
@@ -28,6 +30,10 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     NodeAffinity,
     NodePorts,
     NodeResourcesFit,
+    VolumeRestrictions,
+    NodeVolumeLimits,
+    VolumeBinding,
+    VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
     DynamicResources,
@@ -35,4 +41,5 @@ BUILT_IN: tuple[type[Plugin], ...] = (
     NodeResourcesBalancedAllocation,
     ImageLocality,
     DefaultBinder,
+    Coscheduling,
 )

@@ -1,0 +1,47 @@
+"""Where a claim that has its volume can be used."""
+
+from __future__ import annotations
+
+from bayplan.api.storage import PersistentVolume, PersistentVolumeClaim
+from bayplan.framework import Cluster, Ints, Mask, Nodes, Rejection
+from bayplan.plugins.volumes.csi_nodes import CSINodes
+from bayplan.plugins.volumes.in_tree import migrated_reach, migration_of
+from bayplan.plugins.volumes.reach import Reach, describe, describe_node, reach_of, within
+
+
+def reaching(cluster: Cluster, volume: PersistentVolume, nodes: Nodes) -> Mask:
+    reached = within(reach_of(volume.required_nodes), nodes)
+    if migrated := _migrated(cluster, volume, nodes):
+        reach, where = migrated
+        reached[where] = within(reach, nodes)[where]
+    return reached
+
+
+def rejection_for(cluster: Cluster, claim: PersistentVolumeClaim, nodes: Nodes) -> Rejection:
+    bond = f"claim {claim.key} is bound to volume {claim.spec.volume_name}"
+    volume = cluster.get(PersistentVolume, claim.spec.volume_name)
+    if volume is None:
+        reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+        return Rejection(nodes.everywhere(True), reason, True, lambda _: f"{bond}, which does not exist")
+
+    def reach_at(position: int) -> Reach:
+        migrated = _migrated(cluster, volume, nodes)
+        return migrated[0] if migrated and migrated[1][position] else reach_of(volume.required_nodes)
+
+    def summary(positions: Ints) -> str:
+        return f"{bond}, which needs {describe(reach_at(positions.item(0)))}"
+
+    def detail(position: int) -> str:
+        reach = reach_at(position)
+        return f"{bond}, which needs {describe(reach)}; the node has {describe_node(reach, nodes[position])}"
+
+    reason = "node(s) didn't match PersistentVolume's node affinity"
+    return Rejection(~reaching(cluster, volume, nodes), reason, True, detail, summary)
+
+
+def _migrated(cluster: Cluster, volume: PersistentVolume, nodes: Nodes) -> tuple[Reach, Mask] | None:
+    """For an in-tree disk, its reach as a CSI volume, and the nodes that see it as one."""
+    migration = None if volume.spec.csi else migration_of(volume.spec)
+    if migration is None or not migration.zone_key:
+        return None
+    return migrated_reach(volume, migration.zone_key), cluster.index(CSINodes).have_migrated(migration.plugin, nodes)
