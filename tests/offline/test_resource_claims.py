@@ -8,8 +8,19 @@ from bayplan.api.kinds import KINDS, from_dict
 from bayplan.api.pod import Pod
 from bayplan.offline.admission.server import ApiServer
 from bayplan.offline.controllers import Controllers
-from tests.offline.clusters import loaded, names, pending
-from tests.support.devices import allocated, claim_template, claiming, devices_of, from_template, request
+from tests.offline.clusters import job, loaded, names, pending, simulated, with_template
+from tests.support.command import bayplan, write_objects
+from tests.support.devices import (
+    allocated,
+    claim_template,
+    claiming,
+    device_class,
+    devices_of,
+    from_template,
+    gpus,
+    request,
+    resource_slice,
+)
 from tests.support.objects import deployment, node, pod, workload
 
 
@@ -101,3 +112,23 @@ def test_a_terminating_pod_keeps_its_devices():
 def test_a_dump_without_the_claims_of_its_running_pods_gets_a_warning():
     (warning,) = loaded([node("a"), claiming("p", on="a")]).warnings
     assert "their devices count as free" in warning
+
+
+def test_jobs_take_turns_on_the_devices():
+    runs = job("train", annotations={"bayplan/run-for": "60s"}, parallelism=5, completions=5)
+    runs = with_template(runs, spec={"resourceClaims": from_template("pair")})
+    devices = device_class(), resource_slice("a", gpus(5)), claim_template("pair", request(2))
+
+    result = simulated(node("a"), node("b"), *devices, runs)
+
+    assert [(each.node, each.bound_at) for each in result.pods] == [("a", at) for at in (0, 0, 60, 60, 120)]
+
+
+def test_explain_judges_the_claim_that_a_template_would_make(tmp_path):
+    devices = device_class(), resource_slice("a", gpus(1)), claim_template("pair", request(2))
+    path = write_objects(tmp_path / "cluster.json", node("a"), *devices, pod("p", resourceClaims=from_template("pair")))
+
+    (blocker,) = bayplan("explain", "-f", path, "-o", "json").json["pods"][0]["nodes"][0]["blockers"]
+
+    assert blocker["reason"] == "cannot allocate all claims"
+    assert blocker["detail"].endswith("request gpu needs 2, 1 of 1 matching devices free")

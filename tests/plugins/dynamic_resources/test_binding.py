@@ -79,6 +79,23 @@ def test_many_pods_take_turns_to_reserve_one_claim():
     assert server.release(20).placements() == {"a": 20}
 
 
+@pytest.mark.parametrize(("devices", "given"), [(2, ["gpu-1"]), (1, None)])
+def test_a_device_taken_while_the_attempt_was_paused_is_not_reserved(devices, given):
+    server = one_gpu(resource_slice("a", gpus(devices)), claim("p"), claiming("p"))
+    pending = server.engine.queue.pods["default/p"]
+    plugin, asker = pending.profile.plugins["DynamicResources"], pending.pod
+    state = plugin.pre_filter(asker)
+    assert not plugin.filter(asker, server.engine.cluster.nodes_named(["a"]), state)
+
+    server.add(allocated("other", "a", "gpu-0"))
+    answer = plugin.reserve(asker, "a", state)
+
+    if given:
+        assert [each.device for each in answer.assumed["default/p"].allocation.devices.results] == given
+    else:
+        assert answer.reason == "cannot allocate all claims"
+
+
 def test_a_device_stays_taken_until_the_watch_shows_its_allocation():
     server = rivals()
     server.is_lagging = True

@@ -3,7 +3,7 @@
 import pytest
 
 from bayplan.api.kinds import to_dict
-from bayplan.plugins.dynamic_resources import plugin
+from bayplan.plugins.dynamic_resources import allocator, plugin
 from tests.plugins.dynamic_resources.scenarios import BIG, NO_DEVICES, SCENARIOS, cluster, numa, sized
 from tests.support.devices import (
     ATTRIBUTES,
@@ -119,6 +119,23 @@ def test_what_is_not_supported_is_an_error(wanted, gates, error):
 def test_an_error_on_a_node_that_an_earlier_filter_rejects_is_harmless():
     tainted = node("c", taints=[taint("broken")]), resource_slice("c", sized(None))
     assert decided(*tainted, resource_slice("a", sized(True)), claim("p", request(1, BIG))).node_of("p") == "a"
+
+
+def test_many_nodes_in_a_few_states_each_get_their_own_answer():
+    nodes = [(node(f"n{i}"), resource_slice(f"n{i}", gpus(i % 4))) for i in range(40)]
+    fabric = resource_slice(None, gpus(1))
+    harness = Harness(device_class(), fabric, *sum(nodes, ()), claim("p", request(3)))
+    assert harness.fits(claiming("p")) == sorted(f"n{i}" for i in range(40) if i % 4 >= 2)
+
+    harness.add(allocated("other", "fabric", "gpu-0"))
+    assert harness.fits(claiming("p")) == sorted(f"n{i}" for i in range(40) if i % 4 == 3)
+
+
+def test_forgetting_earlier_demands_changes_no_answer(monkeypatch):
+    monkeypatch.setattr(allocator, "_MOST_BYTES", 6000)
+    claims = [claim(f"p{i}", request(1 + i % 2)) for i in range(7)]
+    harness = Harness(device_class(), node("a"), resource_slice("a", gpus(9)), *claims)
+    assert harness.add(*(claiming(f"p{i}") for i in range(7))).run().placements() == {"a": 6}
 
 
 def test_no_pod_is_preempted_for_a_device():

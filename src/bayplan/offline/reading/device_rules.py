@@ -49,8 +49,8 @@ def _selector(selector: devices.DeviceSelector) -> None:
 
 
 def _attribute(attribute: devices.DeviceAttribute) -> None:
-    values = {"int": attribute.integer, "bool": attribute.boolean, "string": attribute.string}
-    _exactly_one(**{name: value is not None for name, value in values.items()}, version=attribute.version is not None)
+    if (attribute.integer, attribute.boolean, attribute.string, attribute.version).count(None) != 3:
+        raise FieldError("needs exactly one of int, bool, string, version")
     try:
         if attribute.version is not None:
             semver(attribute.version)

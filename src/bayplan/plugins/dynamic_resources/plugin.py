@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from bayplan.api.devices import DeviceClass, ResourceClaim, ResourceSlice, claim_name
@@ -101,11 +102,12 @@ class DynamicResources(Plugin):
 
     def filter(self, pod: PodInfo, nodes: Nodes, state: _Attempt) -> Sequence[Rejection]:
         rejections = self._lacking_devices(nodes, state) if state.unallocated and len(nodes) else []
+        # A node that also lacks devices would be no better off if the claim were freed.
         lacking = [rejection.nodes for rejection in rejections]
         for claim in state.claims:
             if (allocation := claim.status.allocation) and allocation.node_selector:
                 rejection = _out_of_reach(claim, allocation.node_selector, nodes)
-                if reduce(lambda left, lacks: left & ~lacks, lacking, rejection.nodes).any():
+                if (rejection.nodes & ~np.any(lacking, axis=0)).any():
                     state.in_the_way.add(claim.key)
                 rejections.append(rejection)
         return rejections
@@ -176,9 +178,8 @@ class DynamicResources(Plugin):
             for claim in attempt.unallocated:
                 if fault := unsupported(claim.spec.devices, self.handle.gates):
                     raise PluginError(f"claim {claim.key}, {fault}")
-            attempt.allocator = self._allocators.get(
-                [each.spec.devices for each in attempt.unallocated], attempt.classes
-            )
+            wanted = [claim.spec.devices for claim in attempt.unallocated]
+            attempt.allocator = self._allocators.get(wanted, attempt.classes)
         return attempt.allocator
 
     def _lacking_devices(self, nodes: Nodes, attempt: _Attempt) -> list[Rejection]:
@@ -213,13 +214,14 @@ class DynamicResources(Plugin):
 
 
 def _claim_helps(pod: PodInfo, event: Event[ResourceClaim]) -> bool:
-    """One of the pod's own claims changed, or any claim gave a device back."""
-    claim = event.subject
-    names = (claim_name(pod.object, entry) for entry in pod.spec.resource_claims)
-    if claim.metadata.namespace == pod.namespace and claim.metadata.name in names:
-        return True
-    before, after = (held_devices(side.status.allocation) if side else [] for side in (event.old, event.new))
-    return not set(before) <= set(after)
+    """Any claim gave a device back, or one of the pod's own changed."""
+    old, new, claim = event.old, event.new, event.subject.metadata
+    if old and old.status.allocation:
+        kept = held_devices(new.status.allocation) if new else ()
+        if not set(kept).issuperset(held_devices(old.status.allocation)):
+            return True
+    is_named = any(claim_name(pod.object, entry) == claim.name for entry in pod.spec.resource_claims)
+    return is_named and claim.namespace == pod.namespace
 
 
 def _unusable(claim: ResourceClaim, entry: PodResourceClaim, pod: Pod) -> str | None:
