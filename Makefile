@@ -1,12 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo-live
+.PHONY: demo test lint demo-live
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# The job is meant not to fit, so explain answers no, with status 1.
+demo: .venv/.installed
+	$(BIN)/bayplan simulate -f examples/shop --save .venv/shop.yaml
+	@echo
+	$(BIN)/bayplan explain -f .venv/shop.yaml -f examples/report-job.yaml || test $$? = 1
 
 test: .venv/.installed
 	$(BIN)/pytest --quiet --numprocesses 2
