@@ -31,10 +31,10 @@ _AUTOSCALER_KINDS = frozenset({"NodePool", "NodeClaim", "Provisioner", "ClusterA
 
 
 def warn_of_missing_system_pods(store: Store) -> None:
-    real = [node.key for node in store.all(Node) if _is_real(node)]
+    real = [node.key for node in store.all(Node) if is_real(node)]
     if real and not any(_is_system(pod) for name in real for pod in store.pods_for(name)):
         store.warn(
-            f"the dump looks partial: no system pods run on its nodes ({_some(real)}), so they seem emptier than "
+            f"the dump looks partial: no system pods run on its nodes ({some(real)}), so they seem emptier than "
             "they are; dump the pods of all namespaces, with `kubectl get pods -A -o yaml`"
         )
 
@@ -48,7 +48,7 @@ def warn_of_missing_nodes(store: Store) -> None:
     ]
     if missing:
         store.warn(
-            f"the dump looks partial: pods run on nodes that it does not have ({_some(missing)}), and count for "
+            f"the dump looks partial: pods run on nodes that it does not have ({some(missing)}), and count for "
             "nothing; add those nodes, with `kubectl get nodes -o yaml`"
         )
 
@@ -56,7 +56,7 @@ def warn_of_missing_nodes(store: Store) -> None:
 def warn_of_missing_pods(store: Store, workloads: Sequence[str]) -> None:
     if workloads:
         store.warn(
-            f"the dump may be partial: it has no pod at all of {_some(workloads)}, so every replica is placed afresh; "
+            f"the dump may be partial: it has no pod at all of {some(workloads)}, so every replica is placed afresh; "
             "if they are running, add them with `kubectl get pods -A -o yaml`"
         )
 
@@ -66,7 +66,7 @@ def warn_of_missing_daemon_sets(store: Store) -> None:
     missing = [key for kind, key in store.pod_owners() if kind == DaemonSet.kind and store.get(DaemonSet, key) is None]
     if missing:
         store.warn(
-            f"added nodes get no pods from the DaemonSets that the input lacks ({_some(missing)}), so they seem "
+            f"added nodes get no pods from the DaemonSets that the input lacks ({some(missing)}), so they seem "
             "emptier than they would be; add them with `kubectl get daemonsets -A -o yaml`"
         )
 
@@ -82,7 +82,7 @@ def warn_of_sidecars(store: Store, new_pods: Iterable[tuple[str, ObjectMeta]]) -
             namespaces[namespace] = injectors[injector] = None
     if injectors:
         store.warn(
-            f"sidecar injection ({', '.join(injectors)}) is on for pods in {_some(list(namespaces))}: new pods would "
+            f"sidecar injection ({', '.join(injectors)}) is on for pods in {some(list(namespaces))}: new pods would "
             "be larger than their manifests say; add the sidecar's requests to them for an exact answer"
         )
 
@@ -105,12 +105,12 @@ def warn_of_other_scheduler(store: Store, pod: Pod) -> None:
     )
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     rest = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _is_real(node: Node) -> bool:
+def is_real(node: Node) -> bool:
     """A UID alone does not show it: `--save` gives hand-written nodes one too."""
     return bool(node.status.node_info.kubelet_version or node.metadata.resource_version)
 

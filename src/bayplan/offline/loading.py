@@ -171,6 +171,7 @@ class _Loader:
         store.drain()
         controllers = Controllers(self._server)
         controllers.resource_claims.resync()
+        controllers.volumes.load(pod for pod, _, _ in self._pods if isinstance(pod, Pod))
         for workload in self._workloads():
             ref = ref_of(workload)
             is_new = ref not in self._dumped and not store.owned(Job, ref)

@@ -17,6 +17,10 @@ from bayplan.offline.workloads import RESTARTED_AT
 def overlay(existing: Any, manifest: Any) -> Object:
     """The manifest, with what the cluster itself has written to the object."""
     changes: dict[str, Any] = {"metadata": _metadata(existing.metadata, manifest.metadata)}
+    if isinstance(manifest, PersistentVolume | PersistentVolumeClaim):
+        # The controllers' annotations say that it is bound.
+        annotations = existing.metadata.annotations | manifest.metadata.annotations
+        changes["metadata"] = replace(changes["metadata"], annotations=annotations)
     if isinstance(manifest, Node):
         changes["status"] = _node_status(existing.status, manifest.status)
     elif isinstance(manifest, PodDisruptionBudget) and manifest.spec != existing.spec:

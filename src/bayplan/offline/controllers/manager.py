@@ -24,6 +24,7 @@ from bayplan.offline.controllers.resource_claims import ResourceClaims
 from bayplan.offline.controllers.stateful_sets import sync_stateful_set
 from bayplan.offline.controllers.sync import Order, Sync, Trigger
 from bayplan.offline.controllers.unseen import replace_pod
+from bayplan.offline.controllers.volumes import Volumes
 from bayplan.offline.limits import MOST_PODS
 from bayplan.offline.pods import is_active
 from bayplan.offline.store import Change, Mark, Ref, controller_of, ref_of
@@ -60,6 +61,7 @@ class Controllers:
         self._store = server.store
         self.budgets = Budgets(server.store)
         self.resource_claims = ResourceClaims(server.store)
+        self.volumes = Volumes(server.store)
         self._triggers: defaultdict[Ref, Trigger] = defaultdict(Trigger)
         self._without_owner: list[tuple[Ref, Pod, bool]] = []
         # Those of them whose copy a quota refused, by its place in the store's refusals.
@@ -80,15 +82,18 @@ class Controllers:
     def settle(self, delete_pod: Callable[[Pod], None]) -> list[Change]:
         """Drain the store and answer its changes until none is left. Returns them all, for other watchers."""
         changes = self._notice_changes()
-        while self._triggers or self._without_owner or self.resource_claims.is_stale or self.budgets.stale:
+        while True:
             if self._triggers or self._without_owner:
                 self._sync(delete_pod)
             elif self.resource_claims.is_stale:
                 self.resource_claims.refresh()
-            else:
+            elif self.volumes.is_stale:
+                self.volumes.refresh()
+            elif self.budgets.stale:
                 self.budgets.refresh()
+            else:
+                return changes
             changes += self._notice_changes()
-        return changes
 
     def undo(self, mark: Mark) -> list[Change]:
         """Put the store back as it was at the mark, without answering the reversals. Returns them."""
@@ -100,6 +105,7 @@ class Controllers:
         self._deleted.clear()
         self.budgets.stale.clear()
         self.resource_claims.forget()
+        self.volumes.forget()
         return changes
 
     def _notice_changes(self) -> list[Change]:
@@ -139,6 +145,7 @@ class Controllers:
     def _notice_pod(self, old: Pod | None, new: Pod | None) -> None:
         self.budgets.pod_changed(old, new)
         self.resource_claims.pod_changed(old, new)
+        self.volumes.pod_changed(old, new)
         if old is None or not old.metadata.owner_references:
             return
         if new is not None and new.metadata is old.metadata and not new.is_finished:
@@ -154,6 +161,7 @@ class Controllers:
 
     def _notice_other(self, old: Any, new: Any) -> None:
         self.resource_claims.other_changed(old, new)
+        self.volumes.other_changed(old, new)
         if isinstance(new, WORKLOAD_KINDS):
             self._deleted.discard(ref_of(new))
             if old is None or old.spec != new.spec:
