@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,7 +47,12 @@ class Input:
     """Ask this often, breaking ties and sampling nodes as kube-scheduler may. It is yes only if it always is."""
 
     def load(
-        self, progress: Callable[[str], None] | None = None, *, nodes_come_later: bool = False, hold_edits: bool = False
+        self,
+        progress: Callable[[str], None] | None = None,
+        *,
+        nodes_come_later: bool = False,
+        hold_edits: bool = False,
+        other_schedulers: Sequence[str] = (),
     ) -> Scenario:
         from bayplan.config.gates import FeatureGates
         from bayplan.offline.loading import load
@@ -66,7 +71,7 @@ class Input:
         reading = read(self.files, namespace=self.namespace, progress=progress)
         if self.cluster:
             self._lay_over_cluster(reading)
-        names = [each.scheduler_name for each in config.profiles]
+        names = [*(each.scheduler_name for each in config.profiles), *other_schedulers]
         store = load(reading, names, nodes_come_later=nodes_come_later, hold_edits=hold_edits)
         seconds = time.perf_counter() - started
         return Scenario(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -14,6 +14,7 @@ from bayplan.report.page import Page
 
 if TYPE_CHECKING:
     from bayplan.planning.certainty import Answer, ResultT
+    from bayplan.planning.scenario import Scenario
 
 Output = Annotated[Literal["text", "json", "html"], Parameter(name=["--output", "-o"], help="The form of the result.")]
 
@@ -31,8 +32,12 @@ def emit(
     *,
     text: Callable[[ResultT], Page],
     json: Callable[[ResultT], Iterable[bytes]] = plain_json,
+    clusters: Callable[[ResultT], Mapping[str, Scenario]] | None = None,
 ) -> int:
-    """Write what `planning.certainty.ask` gave, and its warnings, and give the exit status."""
+    """Write what `planning.certainty.ask` gave, and its warnings, and give the exit status.
+
+    The HTML shows the text, and maps the cluster as the question left it, or else each of the result's `clusters`.
+    """
     from bayplan.planning.certainty import Answer
     from bayplan.report.certainty_text import write_certainty
 
@@ -44,9 +49,14 @@ def emit(
         page = text(result)
         if isinstance(answer, Answer):
             write_certainty(page, answer)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        page.write(sys.stdout)
+        if output == "html" and isinstance(answer, Answer):
+            from bayplan.report.html import html_report
+
+            sys.stdout.buffer.write(html_report(page, answer, clusters(result) if clusters else {"": answer.after}))
+        else:
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")
+            page.write(sys.stdout)
     sys.stdout.flush()
     warn(result.warnings)
     return 0 if result.ok else 1

@@ -10,7 +10,8 @@ from bayplan.api.errors import InputError
 from bayplan.config.faults import escaped, quoted, suggestion
 from bayplan.config.known_gates import known_gates
 
-_OLDEST, _NEWEST = (1, 34), (1, 36)
+# The oldest is the only one that was compared with the real scheduler.
+OLDEST_VERSION, NEWEST_VERSION = (1, 34), (1, 36)
 _VERSION = re.compile(r"v?(\d{1,3})\.(\d{1,3})(\.\d+([-+].*)?)?", re.ASCII)
 _BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 
@@ -40,9 +41,9 @@ class FeatureGates:
     """`gates["Name"]` says whether a gate is on. `warnings` names the settings that bayplan cannot follow."""
 
     def __init__(
-        self, overrides: Mapping[str, bool] = MappingProxyType({}), version: tuple[int, int] = _OLDEST
+        self, overrides: Mapping[str, bool] = MappingProxyType({}), version: tuple[int, int] = OLDEST_VERSION
     ) -> None:
-        if not _OLDEST <= version <= _NEWEST:
+        if not OLDEST_VERSION <= version <= NEWEST_VERSION:
             raise _unsupported_version(f"{version[0]}.{version[1]}")
         known = known_gates(version)
         for name in overrides:
@@ -87,5 +88,5 @@ def _settings(flags: Sequence[str]) -> Iterator[tuple[str, bool]]:
 
 
 def _unsupported_version(text: str) -> InputError:
-    oldest, newest = (f"{major}.{minor}" for major, minor in (_OLDEST, _NEWEST))
+    oldest, newest = (f"{major}.{minor}" for major, minor in (OLDEST_VERSION, NEWEST_VERSION))
     return InputError(f"Kubernetes version {quoted(text)} is not supported; give one from {oldest} to {newest}")

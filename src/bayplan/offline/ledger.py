@@ -41,6 +41,7 @@ class Record:
     # As last seen, which for a pod that was placed is when it was bound.
     pod: Pod
     workload: str
+    created_at: float
     attempts: int = 0
     bound_at: float | None = None
     # Why it was last not placed.
@@ -79,7 +80,7 @@ class Ledger(Observer):
 
     def record(self, pod: Pod) -> Record:
         if (record := self.records.get(pod.metadata.uid)) is None:
-            record = self.records[pod.metadata.uid] = Record(pod, self._workload_of(pod))
+            record = self.records[pod.metadata.uid] = Record(pod, self._workload_of(pod), self._clock.now)
             if self._wants_story and self._wants_story(record):
                 self._with_story.add(pod.metadata.uid)
         return record

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from bayplan.api.node import Node
 from bayplan.config.gates import FeatureGates
 from bayplan.config.schema import Configuration, Extender
 from bayplan.engine.engine import Engine
@@ -14,6 +15,7 @@ from bayplan.engine.extenders.panel import CallExtender
 from bayplan.engine.pending import Observer
 from bayplan.framework import Plugin
 from bayplan.offline.store import Store
+from bayplan.planning.versions import version_warnings
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Scenario:
     def warnings(self) -> list[str]:
         left_out = ["the configuration's extenders were left out, so their verdicts are unknown; see --call-extenders"]
         are_left_out = self.config.extenders and not self.call_extenders
-        return [*self.gates.warnings, *(left_out if are_left_out else ()), *self.store.warnings]
+        versions = version_warnings(self.store.all(Node), self.gates.version)
+        return [*self.gates.warnings, *versions, *(left_out if are_left_out else ()), *self.store.warnings]
 
     def engine(self, observer: Observer | None = None) -> Engine:
         """A new engine that knows no objects yet. Offline there is no periodic flush: hints alone wake pods."""
@@ -50,6 +53,13 @@ class Scenario:
             sample_like_upstream=self.sample_like_upstream,
             call_extender=self._caller(extenders) if extenders else None,
         )
+
+    def loaded_engine(self, observer: Observer | None = None) -> Engine:
+        """A new engine that knows the store as it is now."""
+        engine = self.engine(observer)
+        for obj in self.store.objects():
+            engine.apply(obj)
+        return engine
 
     @property
     def _extenders(self) -> tuple[Extender, ...]:

@@ -1,0 +1,79 @@
+"""What the map of nodes shows."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+from bayplan.api.resources import PODS, format_amount
+from bayplan.framework import NodeInfo
+from bayplan.planning.overview import Overview
+from bayplan.planning.packing import Totals, is_empty
+from bayplan.report.page import printable
+
+# With more nodes than this, each is a small square with no text.
+_MOST_CARDS = 36
+
+
+class Tile(NamedTuple):
+    name: str
+    # By resource, as a percentage; only for those that the node offers.
+    shares: dict[str, int]
+    is_closed: bool
+    pods: int
+    arrivals: int
+
+    @property
+    def fullest(self) -> int:
+        return max(self.shares.values(), default=0)
+
+
+class NodeMap(NamedTuple):
+    zones: dict[str, list[Tile]]
+    has_cards: bool
+    # By resource, over the whole cluster.
+    shares: dict[str, int]
+    pods: int
+    empty_nodes: int
+    # For the script: what a click on each tile shows and a search looks through, in the order of the tiles.
+    details: list[dict[str, Any]]
+
+
+def node_map(overview: Overview) -> NodeMap:
+    nodes = sorted(overview.nodes, key=lambda node: (not node.object.zone, node.object.zone, node.name))
+    totals = Totals.of(nodes)
+    resources = [*totals.resources, PODS]
+    zones: dict[str, list[Tile]] = {}
+    details = []
+    for node in nodes:
+        tile = _tile(node, resources, overview.arrivals)
+        zones.setdefault(node.object.zone, []).append(tile)
+        details.append(_details(node, tile, overview.arrivals))
+    shares = {name: int(100 * totals.share(name)) for name in totals.resources}
+    return NodeMap(zones, len(nodes) <= _MOST_CARDS, shares, totals.requested[PODS], sum(map(is_empty, nodes)), details)
+
+
+def _tile(node: NodeInfo, resources: list[str], arrivals: Container[str]) -> Tile:
+    room = node.allocatable
+    shares = {name: 100 * node.requested.get(name, 0) // room[name] for name in resources if room.get(name)}
+    is_closed = node.object.spec.unschedulable or node.object.is_unreachable
+    return Tile(node.name, shares, is_closed, len(node.pods), sum(pod.key in arrivals for pod in node.pods))
+
+
+def _details(node: NodeInfo, tile: Tile, arrivals: Container[str]) -> dict[str, Any]:
+    def usage(name: str) -> str:
+        used, room = (format_amount(name, each.get(name, 0)) for each in (node.requested, node.allocatable))
+        return f"{name}: {used} of {room} ({tile.shares[name]}%)"
+
+    lists = {
+        "Requested": list(map(usage, tile.shares)),
+        "Taints": [*map(str, node.object.spec.taints), *(["cordoned"] if node.object.spec.unschedulable else ())],
+        "Pods placed by this run": [pod.key for pod in node.pods if pod.key in arrivals],
+        "Pods": [pod.key for pod in node.pods if pod.key not in arrivals],
+        "Labels": [f"{key}={value}" for key, value in node.labels.items()],
+    }
+    return {
+        "name": printable(node.name),
+        "shares": {printable(name): share for name, share in tile.shares.items()},
+        "lists": [[title, list(map(printable, items))] for title, items in lists.items() if items],
+    }
