@@ -23,6 +23,13 @@ class QuotaUsage:
         # By the quota's UID: what its dumped status counts beyond the pods that the dump has.
         self._unseen: dict[str, Counter[str]] = {}
 
+    def copy(self, pods: Mapping[str, Pod]) -> QuotaUsage:
+        """For a copy of the store, whose pods these are."""
+        twin = QuotaUsage(pods)
+        twin.by_namespace = {namespace: dict(quotas) for namespace, quotas in self.by_namespace.items()}
+        twin._unseen = dict(self._unseen)
+        return twin
+
     def covering(self, pod: Pod) -> list[ResourceQuota]:
         return [each for each in self.by_namespace.get(pod.metadata.namespace, {}).values() if each.covers(pod.spec)]
 

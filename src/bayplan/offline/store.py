@@ -80,6 +80,7 @@ class Store:
         twin._tables.update((kind, dict(table)) for kind, table in self._tables.items())
         twin._owned.update((owner, dict(keys)) for owner, keys in self._owned.items())
         twin._by_node.update((node, dict(keys)) for node, keys in self._by_node.items())
+        twin.quota_usage = self.quota_usage.copy(twin._tables[Pod])
         return twin
 
     def get(self, kind: type[ObjectT], key: str) -> ObjectT | None:
