@@ -155,6 +155,9 @@ class Cluster:
 
     # Changes
 
+    def forget_answers(self) -> None:
+        self._cache = ArrayCache()
+
     def set_node(self, name: str, node: Node | None) -> None:
         table = self.node_table
         info = table.claim(name)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayplan.engine.actions import Evict, ReportFailure, WriteNomination
+from bayplan.engine.actions import Evict, ReportFailure
 from bayplan.engine.binding import Binding, RefusedError
 from bayplan.engine.context import Context
 from bayplan.engine.errors import AttemptError
@@ -40,6 +40,8 @@ class Attempt:
             self._fail(NO_NODES)
             return
         try:
+            if self.pending.sort_error:
+                raise self.pending.sort_error
             yield from self._decide()
         except RefusedError as refusal:
             self._fail(str(refusal), refusal.rejectors)
@@ -107,8 +109,11 @@ class Attempt:
         if remedy.writes:
             pending.evicting = True
             context.start(self._write(remedy))
-        if remedy.victims:
-            self._preempt(nominated, remedy.victims)
+        for key, node in remedy.nominate_others.items():
+            if key not in context.cluster.placed and (other := context.queue.pods.get(key)):
+                context.publish_nomination(other, node)
+        for node in dict.fromkeys(victim.node_name for victim in remedy.victims):
+            self._preempt(node, tuple(victim for victim in remedy.victims if victim.node_name == node))
         context.queue.requeue(pending, rejectors)
 
     def _write(self, remedy: Remedy) -> Steps:
@@ -127,9 +132,7 @@ class Attempt:
         for nominee in list(context.cluster.node_table.by_name[node].nominees.values()):
             # Another scheduler's nomination is not ours to clear.
             if nominee.priority < preemptor.pod.priority and (ousted := context.queue.pods.get(nominee.key)):
-                context.nominate(ousted.pod, "")
-                context.note_nomination_sent(ousted, "")
-                context.actions.append(WriteNomination(ousted.pod.object, ""))
+                context.publish_nomination(ousted, "")
                 context.queue.wake(ousted, "UnschedulablePodUpdate")
         # A victim that is still held in permit gives its room back without being deleted.
         running = [victim for victim in victims if victim.key not in context.permits]

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from random import Random
 from typing import Any
 
-from bayplan.api.pod import Pod
+from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
 from bayplan.config.gates import FeatureGates
-from bayplan.engine.actions import Action
+from bayplan.engine.actions import Action, WriteNomination
 from bayplan.engine.changes import pod_event
-from bayplan.engine.pending import Observer, PendingPod
+from bayplan.engine.pending import Observer, PendingPod, Place
+from bayplan.engine.profile import Profile
 from bayplan.engine.queue import SchedulingQueue
+from bayplan.engine.rehearsal import Stage
 from bayplan.engine.tasks import Task, Tasks
-from bayplan.framework import Change, Cluster, Event, PodInfo, Requests
+from bayplan.framework import Change, Cluster, Event, PluginError, PodInfo, Rehearsal, Requests
 
 
 @dataclass(slots=True)
@@ -41,6 +44,10 @@ class Context:
         self.victims: set[str] = set()
         # What plugins asked for in mid-call, to be done once no attempt is running.
         self.deferred: deque[Callable[[], None]] = deque()
+        self.profiles: dict[str, Profile] = {}
+        self.is_rehearsing = False
+        # (pod's key, node) for the pods that go before any other.
+        self.line: deque[tuple[str, str]] = deque()
 
     # For plugins
 
@@ -48,16 +55,47 @@ class Context:
     def now(self) -> float:
         return self.queue.now
 
+    @property
+    def revision(self) -> int:
+        return self.queue.revision
+
+    def pending_pods(self, label: str, value: str) -> Sequence[PodInfo]:
+        found, placed = self.queue.by_label.find(label, value), self.cluster.placed
+        return [each.pod for each in found if each.place is not Place.GATED and each.pod.key not in placed]
+
+    def rehearse(
+        self,
+        pods: Sequence[PodInfo],
+        *,
+        enough: int | None = None,
+        preferring: Mapping[str, str] | None = None,
+        preempting: bool = False,
+    ) -> Rehearsal:
+        if self.is_rehearsing:
+            raise PluginError("rehearse was called within a rehearsal; look at handle.is_rehearsing first")
+        if len({pod.key for pod in pods if pod.key not in self.cluster.placed}) < len(pods):
+            raise PluginError("rehearse takes pending pods, each once")
+        deferred, self.deferred, self.is_rehearsing = self.deferred, deque(), True
+        try:
+            with ExitStack() as undo:
+                stage = Stage(self, self._profile_of, undo)
+                return stage.play(pods, len(pods) if enough is None else enough, preferring or {}, preempting)
+        finally:
+            self.deferred, self.is_rehearsing = deferred, False
+
+    def line_up(self, placements: Mapping[str, str]) -> None:
+        self.deferred.append(partial(self._line_up, list(placements.items())))
+
     def waiting_pods(self) -> Collection[PodInfo]:
         return [permit.pod for permit in self.permits.values()]
 
     def allow(self, pod: PodInfo, plugin: str) -> None:
-        if permit := self.permits.get(pod.key):
+        if (permit := self.permits.get(pod.key)) and not self.is_rehearsing:
             permit.deadlines.pop(plugin, None)
             self.deferred.append(partial(self.tasks.changed, (Pod, pod.key)))
 
     def reject(self, pod: PodInfo, plugin: str, reason: str) -> None:
-        if (permit := self.permits.get(pod.key)) and permit.rejection is None:
+        if (permit := self.permits.get(pod.key)) and permit.rejection is None and not self.is_rehearsing:
             permit.rejection = plugin, reason
             self.deferred.append(partial(self.tasks.changed, (Pod, pod.key)))
 
@@ -66,7 +104,7 @@ class Context:
             self.deferred.append(partial(self.queue.activate, pending))
 
     def announce(self, event: Event[Any]) -> None:
-        if self.queue.is_listening:
+        if not self.is_rehearsing:
             self.queue.notify(event)
 
     def start(self, requests: Requests) -> None:
@@ -84,8 +122,21 @@ class Context:
         while self.deferred:
             self.deferred.popleft()()
 
+    def next_pod(self) -> PendingPod | None:
+        while self.line:
+            key, node = self.line.popleft()
+            pending = self.queue.pods.get(key)
+            if pending is None or pending.place is Place.IN_FLIGHT:
+                continue
+            self.queue.activate(pending)
+            if pending.place is Place.ACTIVE:
+                self.nominate(pending.pod, node)
+                return self.queue.pop(pending)
+        return self.queue.pop()
+
     def move_pod(self, old: PodInfo | None, new: PodInfo | None) -> None:
         """Replace a placed or nominated pod in the cluster, and wake whom that may help."""
+        self.queue.revision += 1
         if old:
             # Keep the shape while it is out of the cluster, or its kept counts would be dropped and rebuilt.
             old.shape.users += 1
@@ -114,6 +165,12 @@ class Context:
         if node != (sent[-1] if sent else pending.pod.object.status.nominated_node_name):
             pending.unconfirmed_nominations = (*sent[-3:], node)
 
+    def publish_nomination(self, pending: PendingPod, node: str) -> None:
+        """Nominate a pod outside its own attempt, and say so in its status."""
+        self.nominate(pending.pod, node)
+        self.note_nomination_sent(pending, node)
+        self.actions.append(WriteNomination(pending.pod.object, node))
+
     def wake_nominees(self, node: str, event: Event[Any]) -> None:
         """Pods nominated to a node hear of every change there: a hint, shared by a shape, cannot know their claim."""
         info = self.cluster.node_table.by_name.get(node)
@@ -121,6 +178,16 @@ class Context:
         for key in list(info.nominees) if info else ():
             if key != about and (pending := self.queue.pods.get(key)):
                 self.queue.wake_nominee(pending, event)
+
+    def _profile_of(self, pod: PodInfo) -> Profile:
+        return self.profiles[pod.spec.scheduler_name or DEFAULT_SCHEDULER]
+
+    def _line_up(self, placements: list[tuple[str, str]]) -> None:
+        """Nobody can take their room now, and holding it would make each stand in the others' way."""
+        self.line = deque(placements)
+        for key, _ in placements:
+            if pending := self.queue.pods.get(key):
+                self.nominate(pending.pod, "")
 
     def _announce_move(self, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and new and (old.node_name, old.nominated) == (new.node_name, new.nominated):

@@ -41,7 +41,8 @@ from bayplan.engine.profile import Profile
 from bayplan.engine.quarantine import Quarantine
 from bayplan.engine.queue import SchedulingQueue
 from bayplan.engine.sampling import Sampler
-from bayplan.framework import Change, Plugin, PodInfo
+from bayplan.framework import Change, Depends, Event, Plugin, PodInfo
+from bayplan.framework.events import Fetched
 from bayplan.plugins.registry import BUILT_IN
 
 # The changes to a node that can decide for or against a pod nominated to it.
@@ -71,7 +72,7 @@ class Engine:
         self.cluster, self.actions = context.cluster, context.actions
         self._quarantine = Quarantine(context)
         classes = (*BUILT_IN, *plugins)
-        self.profiles = {
+        self.profiles = context.profiles = {
             each.scheduler_name: Profile(each, config.percentage_of_nodes_to_score, classes, context)
             for each in config.profiles
         }
@@ -81,6 +82,8 @@ class Engine:
         self.cluster.shapes.distinguish_by(name for plugin in enabled for name in plugin.pod_annotations)
         # The kinds to watch; `apply` passes over any other.
         self.kinds: tuple[type[Object], ...] = (Node, *dict.fromkeys(k for each in enabled for k in each.kinds), Pod)
+        # The driver calls their `fetch`, and gives what it brings to `feed`.
+        self.fetchers = [plugin for plugin in enabled if type(plugin).fetch is not Plugin.fetch]
         self._pods = PodTracker(context, self.profiles)
         self._sampler = Sampler(self.cluster, context.random, config.extenders, like_upstream=sample_like_upstream)
         self._panel = Panel(config.extenders, context, call_extender)
@@ -115,6 +118,15 @@ class Engine:
             for pending in [each for each in self.queue.pods.values() if self._quarantine in each.rejectors]:
                 self.queue.wake(pending, "AssignedPodUpdate")
 
+    def feed(self, plugin: Plugin, fetched: object) -> None:
+        """Hand a plugin what its `fetch` returned, and wake the pods that it has rejected."""
+        if fetched is None:
+            return
+        plugin.fetched = fetched
+        if plugin.depends_on is not Depends.ANYTHING:
+            self.cluster.forget_answers()
+        self.queue.notify(Event(Fetched, Change.UPDATE, Fetched(), Fetched()))
+
     def _set(self, kind: type[Object], key: str, new: Object | None) -> None:
         if kind not in self.kinds:
             return
@@ -123,6 +135,7 @@ class Engine:
         old = info.object if info else cluster.get(kind, key)
         if old == new:
             return
+        self.queue.revision += 1
         if kind is Node:
             cluster.set_node(key, new if isinstance(new, Node) else None)
         else:
@@ -155,11 +168,11 @@ class Engine:
     def can_step(self) -> bool:
         latest = self._latest
         is_deciding = latest and latest.task.awaiting and not latest.binding
-        return self.queue.has_ready_pod and not is_deciding
+        return (self.queue.has_ready_pod or bool(self._context.line)) and not is_deciding
 
     def step(self) -> bool:
         """Make one attempt, as far as it can go without the driver. False if no pod is ready."""
-        pending = self.queue.pop() if self.can_step else None
+        pending = self._context.next_pod() if self.can_step else None
         if pending is None:
             return False
         if pending.pod.object.is_terminating:

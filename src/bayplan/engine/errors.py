@@ -15,5 +15,5 @@ def plugin_failed(point: str, plugin: Plugin, error: Exception) -> AttemptError:
     text = str(error) if expected else f"{type(error).__name__}: {error}"
     where = f'"{plugin.name}" filter plugin' if point == "Filter" else f'{point} plugin "{plugin.name}"'
     failure = AttemptError(f"running {where}: {text}")
-    failure.__cause__ = None if expected else error
+    failure.__cause__ = error.__cause__ if isinstance(error, PluginError) else None if expected else error
     return failure

@@ -11,6 +11,7 @@ from __future__ import annotations
 from enum import StrEnum
 from typing import Any
 
+from bayplan.engine.errors import AttemptError
 from bayplan.engine.profile import Profile
 from bayplan.framework import Event, Plugin, PodInfo
 
@@ -38,6 +39,7 @@ class PendingPod:
         "rejections",
         "rejectors",
         "retry_wanted",
+        "sort_error",
         "turn",
         "unconfirmed_nominations",
     )
@@ -56,6 +58,8 @@ class PendingPod:
         self.message = ""
         # While its victims are being evicted, or it is in flight, a wake-up is noted here instead of acted on.
         self.evicting = self.retry_wanted = False
+        # What the queue sort plugin raised, with which the next attempt ends.
+        self.sort_error: AttemptError | None = None
         # Values of `status.nominatedNodeName` that were sent and that the watch has yet to show, oldest first.
         self.unconfirmed_nominations: tuple[str, ...] = ()
 

@@ -8,6 +8,7 @@ from itertools import count
 from bayplan.config import schema
 from bayplan.config.extension_points import resolve
 from bayplan.framework import Depends, Handle, Plugin, Shape
+from bayplan.framework.arguments import read_args
 
 _KEPT = (Depends.NODE, Depends.NODE_AND_ITS_PODS)
 _group_numbers = count()
@@ -35,7 +36,8 @@ class Profile:
         enabled = resolve(config, {name: each.extension_points() for name, each in by_name.items()})
         self.weights = {each.name: each.weight for each in enabled["score"]}
         names = dict.fromkeys(each.name for point in enabled.values() for each in point)
-        self.plugins = {name: by_name[name](config.args(name), handle) for name in names}
+        args = {name: read_args(by_name[name], config.args(name), f"pluginConfig[{name}].args") for name in names}
+        self.plugins = {name: by_name[name](args[name], handle) for name in names}
         at = {point: [self.plugins[each.name] for each in listed] for point, listed in enabled.items()}
 
         self.pre_enqueue, self.queue_sort = at["preEnqueue"], at["queueSort"][0]

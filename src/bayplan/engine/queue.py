@@ -9,6 +9,7 @@ from typing import Any
 
 from bayplan.config.gates import FeatureGates
 from bayplan.config.schema import Configuration
+from bayplan.engine.by_label import PendingByLabel
 from bayplan.engine.changes import event_label, pod_event
 from bayplan.engine.errors import plugin_failed
 from bayplan.engine.heap import Heap
@@ -26,6 +27,9 @@ class SchedulingQueue:
         self.now = 0.0
         # Every pending pod by key, those in flight and assumed too.
         self.pods: dict[str, PendingPod] = {}
+        self.by_label = PendingByLabel(self.pods)
+        # Counts the changes that could alter a decision.
+        self.revision = 0
         self._config, self._observer, self._flush_after = config, observer, flush_after
         self._pops_from_backoff = gates["SchedulerPopFromBackoffQ"]
         self._turns = count()
@@ -92,6 +96,8 @@ class SchedulingQueue:
 
     def add(self, pending: PendingPod) -> None:
         self.pods[pending.pod.key] = pending
+        self.by_label.add(pending)
+        self.revision += 1
         pending.queued_at, pending.turn = self.now, next(self._turns)
         if self._passes_pre_enqueue(pending, "UnschedulablePodAdd"):
             self._enter_active(pending, "UnschedulablePodAdd")
@@ -99,6 +105,8 @@ class SchedulingQueue:
     def remove(self, pending: PendingPod) -> None:
         self._leave(pending)
         del self.pods[pending.pod.key]
+        self.by_label.remove(pending)
+        self.revision += 1
         pending.place = Place.GONE
 
     def update(self, pending: PendingPod, pod: PodInfo) -> None:
@@ -109,7 +117,10 @@ class SchedulingQueue:
             return
         if waits:
             self._waiting.remove(pending)
+        self.by_label.remove(pending)
         pending.pod = pod
+        self.by_label.add(pending)
+        self.revision += 1
         event = pod_event(old, pod, OwnPod)
         if waits:
             self._waiting.add(pending)
@@ -122,10 +133,14 @@ class SchedulingQueue:
         elif pending in self._missed:
             self._missed[pending].append(event)
 
-    def pop(self) -> PendingPod | None:
-        if not self.has_ready_pod:
+    def pop(self, pending: PendingPod | None = None) -> PendingPod | None:
+        """The pod whose turn it is, or this active one out of turn."""
+        if pending:
+            self._active.discard(pending)
+        elif self.has_ready_pod:
+            pending = (self._active or self._backoff).pop()
+        else:
             return None
-        pending = (self._active or self._backoff).pop()
         pending.place, pending.retry_wanted = Place.IN_FLIGHT, False
         if not pending.attempts:
             pending.first_attempt_at = self.now
@@ -183,6 +198,7 @@ class SchedulingQueue:
     # Events
 
     def notify(self, event: Event[Any]) -> None:
+        self.revision += 1
         about = event.subject.key if type(event.subject) is PodInfo else None
         for pending, missed in self._missed.items():
             if pending.pod.key != about:
@@ -246,7 +262,12 @@ class SchedulingQueue:
         self._observer.queued(pending, cause)
 
     def _sort_key(self, pending: PendingPod) -> tuple[Any, ...]:
-        return *pending.profile.queue_sort.queue_sort(pending.pod, pending.queued_at), pending.turn
+        plugin, pending.sort_error = pending.profile.queue_sort, None
+        try:
+            return *plugin.queue_sort(pending.pod, pending.queued_at), pending.turn
+        except Exception as error:
+            pending.sort_error = plugin_failed("QueueSort", plugin, error)
+            return math.inf, pending.turn
 
     def _leave(self, pending: PendingPod) -> None:
         match pending.place:

@@ -1,5 +1,11 @@
 """What a plugin implements and may use. The built-in plugins get nothing that a user's cannot have."""
 
+from bayplan.api.kinds import KINDS
+from bayplan.api.meta import Object, Struct
+from bayplan.api.node import Node
+from bayplan.api.pod import Pod
+from bayplan.api.resources import amounts, format_amount
+from bayplan.api.selectors import LabelSelector, Selector, as_selector
 from bayplan.cluster.arrays import Floats, Ints, Mask
 from bayplan.cluster.cache import Depends
 from bayplan.cluster.counts import NodeCounts, PodQuery
@@ -8,6 +14,7 @@ from bayplan.cluster.nodes import Nodes
 from bayplan.cluster.selector_index import SelectorIndex
 from bayplan.cluster.shapes import PodInfo, Shape
 from bayplan.cluster.state import Cluster, Index
+from bayplan.framework.arguments import Args
 from bayplan.framework.events import Change, Event, Hint, OwnPod
 from bayplan.framework.handle import Failure, Handle, unavailable_message
 from bayplan.framework.plugin import Plugin
@@ -17,6 +24,7 @@ from bayplan.framework.results import (
     SKIP,
     OnlyNodes,
     PluginError,
+    Rehearsal,
     Rejection,
     Remedy,
     Skip,
@@ -25,8 +33,10 @@ from bayplan.framework.results import (
 )
 
 __all__ = [
+    "KINDS",
     "MAX_SCORE",
     "SKIP",
+    "Args",
     "Bind",
     "Change",
     "Cluster",
@@ -38,26 +48,36 @@ __all__ = [
     "Hint",
     "Index",
     "Ints",
+    "LabelSelector",
     "Mask",
+    "Node",
     "NodeCounts",
     "NodeInfo",
     "Nodes",
+    "Object",
     "OnlyNodes",
     "OwnPod",
     "Patch",
     "Plugin",
     "PluginError",
+    "Pod",
     "PodInfo",
     "PodQuery",
+    "Rehearsal",
     "Rejection",
     "Remedy",
     "Requests",
+    "Selector",
     "SelectorIndex",
     "Shape",
     "Skip",
+    "Struct",
     "Unschedulable",
     "Wait",
     "WaitUntil",
     "WriteError",
+    "amounts",
+    "as_selector",
+    "format_amount",
     "unavailable_message",
 ]

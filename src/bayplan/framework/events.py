@@ -38,6 +38,12 @@ class OwnPod:
     """Stands for the waiting pod itself where a kind is expected. `Pod` stands for other, placed or nominated, pods."""
 
 
+class Fetched(Object, frozen=True):
+    """The kind of the event that a plugin's `fetch` has brought news."""
+
+    kind = "Fetched"
+
+
 @dataclass(frozen=True, slots=True)
 class Event(Generic[T]):
     """`old` and `new` are `PodInfo` for pods, and the objects themselves for other kinds.
@@ -80,6 +86,7 @@ class Hint:
     """Retry a pod that this plugin rejected when one of these changes happens and `helps` (if given) says so.
 
     One pod answers for all waiting pods of its shape, so `helps` must read no more of it than its shape.
+    The kind `Object` stands for every kind that the plugin has no other hint for.
     """
 
     kind: type[Object] | type[OwnPod]

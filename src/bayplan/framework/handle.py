@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from random import Random
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from bayplan.cluster.state import Cluster
 from bayplan.config.gates import FeatureGates
 from bayplan.framework.events import Event
 from bayplan.framework.requests import Requests
+from bayplan.framework.results import Rehearsal
 
 
 class Handle(Protocol):
@@ -31,6 +32,36 @@ class Handle(Protocol):
     @property
     def now(self) -> float:
         """Seconds on the driver's clock, real or virtual."""
+
+    @property
+    def revision(self) -> int:
+        """It grows with every change to the cluster or the pending pods that could alter a decision."""
+
+    @property
+    def is_rehearsing(self) -> bool:
+        """Whether the present call is part of a `rehearse`, in which the calls that change something do nothing."""
+
+    def pending_pods(self, label: str, value: str) -> Sequence[PodInfo]:
+        """The pods with this label that wait for a node, oldest first. Gated and assumed pods are left out."""
+
+    def rehearse(
+        self,
+        pods: Sequence[PodInfo],
+        *,
+        enough: int | None = None,
+        preferring: Mapping[str, str] | None = None,
+        preempting: bool = False,
+    ) -> Rehearsal:
+        """Place these pending pods one after another until `enough` have a node, and take it all back.
+
+        Each goes to its preferred node (by its key) or its nominated one if that fits, and else to the best.
+        """
+
+    def line_up(self, placements: Mapping[str, str]) -> None:
+        """Try these pending pods (by key) before any other and in this order, each on its node first.
+
+        They take the place of any that are still lined up.
+        """
 
     def waiting_pods(self) -> Collection[PodInfo]:
         """The pods that `permit` is holding."""

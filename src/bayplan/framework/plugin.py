@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from bayplan.api.meta import Object
 from bayplan.cluster.arrays import Ints, Mask
 from bayplan.cluster.cache import Depends
+from bayplan.cluster.node_table import NodeInfo
 from bayplan.cluster.nodes import Nodes
 from bayplan.cluster.shapes import PodInfo, Shape
 from bayplan.framework.events import Hint
@@ -51,6 +52,12 @@ class Plugin:
     # Of "preFilter" and "preScore", those that it can do without. Disabling any other makes each attempt an error.
     optional_points: ClassVar[tuple[str, ...]] = ()
 
+    # Annotate it with a subclass of `Args` to have the plugin's `pluginConfig` typed and validated.
+    args: Any
+    # The latest that `fetch` has brought, and the seconds from the end of one fetch to the start of the next.
+    fetched: Any = None
+    fetch_interval: float = 30
+
     def __init__(self, args: Any, handle: Handle) -> None:
         self.args = args
         self.handle = handle
@@ -69,6 +76,13 @@ class Plugin:
         """The changes that may help a pod that this plugin rejected or gated. None is every change."""
         return None
 
+    def fetch(self) -> Any:
+        """Bring data from outside, or None for no news. It may block, so it must read nothing of the cluster.
+
+        Live it runs again and again on a thread of its own; offline, once, before the first decision.
+        """
+        raise NotImplementedError
+
     def pre_enqueue(self, pod: PodInfo) -> str | None:
         """Why the pod may not be tried yet, if so."""
         raise NotImplementedError
@@ -85,8 +99,12 @@ class Plugin:
         """Which of the nodes fit; or, to give reasons, which are rejected for what."""
         raise NotImplementedError
 
+    def filter_node(self, pod: PodInfo, node: NodeInfo) -> bool | str | Unschedulable:
+        """Instead of `filter`, for one node: True if the pod fits; else False, or the reason."""
+        raise NotImplementedError
+
     def post_filter(self, pod: PodInfo, failure: Failure) -> Remedy:
-        """Propose a way to make room. It must change nothing itself, since `explain` calls it too."""
+        """Propose a way to make room. It must not make it itself, since `explain` calls it too."""
         raise NotImplementedError
 
     def pre_score(self, pod: PodInfo, nodes: Nodes, state: Any) -> Any:
@@ -95,6 +113,10 @@ class Plugin:
 
     def score(self, pod: PodInfo, nodes: Nodes, state: Any) -> Ints | int:
         """A score for each node, or one for them all: 0 to 100, unless `normalize` follows."""
+        raise NotImplementedError
+
+    def score_node(self, pod: PodInfo, node: NodeInfo) -> int:
+        """Instead of `score`, for one node."""
         raise NotImplementedError
 
     def normalize(self, scores: Ints) -> Ints | int:

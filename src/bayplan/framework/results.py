@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Final
 
@@ -71,8 +71,24 @@ class Remedy:
     nominate: str | None = None
     victims: tuple[PodInfo, ...] = ()
     writes: tuple[Patch, ...] = ()
-    # No later post-filter plugin runs.
+    # No later post-filter plugin runs, and what the earlier ones said is dropped.
     final: bool = False
+    # Other pending pods to hold room for, by key, each with its node.
+    nominate_others: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsal:
+    """What `Handle.rehearse` found. Pods are named by their keys."""
+
+    # Each pod that was placed, in order, with its node.
+    placed: Mapping[str, str]
+    # If too few were, why each of the others was not.
+    misfits: Mapping[str, str]
+    # Who must leave first, those already on their way included.
+    victims: tuple[PodInfo, ...]
+    # Whether a plugin that rejected a misfit expects that placing some other pod may help.
+    arrival_may_help: bool
 
 
 class PluginError(Exception):

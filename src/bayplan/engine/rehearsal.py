@@ -1,0 +1,180 @@
+"""Places several pods one after another to see whether they fit together, and then takes it all back.
+
+It is the scheduling cycle as far as reserve, on the real cluster, so every plugin judges each pod with the earlier
+ones in place. Nobody is woken and nothing is written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from bayplan.engine.errors import AttemptError, plugin_failed
+from bayplan.engine.failure import NoFit
+from bayplan.engine.filtering import Filtering
+from bayplan.engine.profile import Profile
+from bayplan.engine.scoring import Scoring
+from bayplan.framework import (
+    Change,
+    Cluster,
+    Handle,
+    Object,
+    Plugin,
+    PluginError,
+    Pod,
+    PodInfo,
+    Rehearsal,
+    Shape,
+    Unschedulable,
+)
+
+
+class Stage:
+    """One rehearsal. Whatever it changes, `undo` changes back, last first, so that pods keep their slots."""
+
+    def __init__(self, handle: Handle, profile_of: Callable[[PodInfo], Profile], undo: ExitStack) -> None:
+        self._handle, self._profile_of, self._undo = handle, profile_of, undo
+        self._cluster = handle.cluster
+        self._preferred: dict[str, str] = {}
+        self._placed: dict[str, str] = {}
+        self._victims: list[PodInfo] = []
+        self._refusals: dict[str, str] = {}
+        self._error: AttemptError | None = None
+
+    def play(self, pods: Sequence[PodInfo], enough: int, preferring: Mapping[str, str], preempting: bool) -> Rehearsal:
+        for pod in pods:
+            if nomination := self._cluster.nominated.get(pod.key):
+                self._preferred[pod.key] = nomination.node_name
+                self._lift(nomination)
+        self._preferred |= preferring
+        if preempting:
+            self._lift_earlier_victims(min((pod.priority for pod in pods), default=0))
+        # A pod may need one that comes after it, so go round until nothing more is gained.
+        left, tried = list(pods), 0
+        while len(self._placed) < enough and len(left) != tried:
+            left, tried = self._place_each(left, enough, preempting), len(left)
+        if len(self._placed) >= enough:
+            return self._outcome(())
+        if self._error:
+            raise PluginError(str(self._error)) from self._error.__cause__
+        return self._outcome(left)
+
+    def _place_each(self, pods: Iterable[PodInfo], enough: int, preempting: bool) -> list[PodInfo]:
+        """Give back those that found no node."""
+        left: list[PodInfo] = []
+        beyond_help: set[Shape] = set()
+        for pod in pods:
+            if len(self._placed) >= enough:
+                break
+            try:
+                if self._place(pod):
+                    continue
+                if preempting and pod.shape not in beyond_help and self._preempt(pod) and self._place(pod):
+                    continue
+            except AttemptError as error:
+                self._error = error
+            beyond_help.add(pod.shape)
+            left.append(pod)
+        return left
+
+    def _filtering(self, pod: PodInfo) -> Filtering:
+        filtering = Filtering(self._cluster, self._profile_of(pod), pod)
+        filtering.pre_filter()
+        return filtering
+
+    def _place(self, pod: PodInfo) -> bool:
+        filtering = self._filtering(pod)
+        node = None if filtering.refusals else self._choose(filtering)
+        if node is None:
+            return False
+        assumed = PodInfo(pod.object, pod.shape, pod.key, node)
+        with ExitStack() as undo:
+            self._cluster.add_pod(assumed)
+            undo.callback(self._cluster.remove_pod, assumed)
+            if refusal := _reserve(filtering, assumed, undo):
+                self._refusals[pod.key] = refusal.reason
+                return False
+            self._undo.push(undo.pop_all())
+        self._placed[pod.key] = node
+        return True
+
+    def _choose(self, filtering: Filtering) -> str | None:
+        """The first of the best, not a random one: asking twice must not give two answers."""
+        preferred = self._preferred.get(filtering.pod.key)
+        if preferred and filtering.sift(self._cluster.nodes_named([preferred])):
+            return preferred
+        feasible = filtering.feasible()
+        if not feasible:
+            return None
+        totals = Scoring(filtering, feasible).ranking() if len(feasible) > 1 else None
+        return feasible[0 if totals is None else int(totals.argmax())].name
+
+    def _preempt(self, pod: PodInfo) -> bool:
+        remedy = NoFit(self._filtering(pod)).post_filter()
+        if not (remedy.victims and remedy.nominate) or any(victim.key in self._placed for victim in remedy.victims):
+            return False
+        self._preferred[pod.key] = remedy.nominate
+        self._evict(remedy.victims)
+        return True
+
+    def _lift_earlier_victims(self, priority: int) -> None:
+        """Their room is about to be free, so nobody else need be evicted for it."""
+        for node in self._cluster.nodes_named(set(self._preferred.values())):
+            self._evict([pod for pod in node.pods if pod.priority < priority and self._handle.is_being_preempted(pod)])
+
+    def _evict(self, victims: Sequence[PodInfo]) -> None:
+        self._victims += victims
+        for victim in victims:
+            self._lift(victim)
+
+    def _lift(self, pod: PodInfo) -> None:
+        pod.shape.users += 1
+        self._undo.callback(_put_back, self._cluster, pod, self._cluster.pod_table.started[pod.slot])
+        self._cluster.remove_pod(pod)
+
+    def _outcome(self, left: Sequence[PodInfo]) -> Rehearsal:
+        failures: dict[Shape, NoFit] = {}
+        for pod in left:
+            if pod.key not in self._refusals and pod.shape not in failures:
+                failures[pod.shape] = NoFit(self._filtering(pod))
+        reasons = {shape: each.summary.partition(": ")[2].removesuffix(".") for shape, each in failures.items()}
+        used = set(self._placed.values())
+        return Rehearsal(
+            placed=self._placed,
+            misfits={pod.key: self._refusals.get(pod.key) or reasons[pod.shape] for pod in left},
+            victims=tuple(victim for victim in self._victims if victim.node_name in used),
+            arrival_may_help=any(_hears_arrivals(plugin) for each in failures.values() for plugin in each.rejectors),
+        )
+
+
+def _hears_arrivals(plugin: Plugin) -> bool:
+    hints = plugin.hints()
+    return hints is None or any(hint.kind in (Pod, Object) and hint.changes & Change.ADD for hint in hints)
+
+
+def _reserve(filtering: Filtering, pod: PodInfo, undo: ExitStack) -> Unschedulable | None:
+    states = filtering.states
+    for plugin in filtering.profile.reserve:
+        undo.callback(_unreserve, plugin, pod, states)
+        try:
+            answer = plugin.reserve(pod, pod.node_name, states.get(plugin))
+        except Exception as error:
+            raise plugin_failed("Reserve", plugin, error) from error
+        if type(answer) is Unschedulable:
+            return answer
+        if answer is not None:
+            states[plugin] = answer
+    return None
+
+
+def _unreserve(plugin: Plugin, pod: PodInfo, states: Mapping[Plugin, Any]) -> None:
+    # As in an attempt, this fails nobody; and there it is reported.
+    with suppress(Exception):
+        plugin.unreserve(pod, pod.node_name, states.get(plugin))
+
+
+def _put_back(cluster: Cluster, pod: PodInfo, started: float) -> None:
+    cluster.add_pod(pod)
+    cluster.pod_table.started[pod.slot] = started
+    cluster.shapes.release(pod.shape)

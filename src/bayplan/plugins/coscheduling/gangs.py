@@ -1,0 +1,77 @@
+"""What is remembered of each gang between its members' attempts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from bayplan.framework import Cluster, Handle, Index, Object, PodInfo
+from bayplan.plugins.coscheduling.outlook import Outlook, assess
+from bayplan.plugins.coscheduling.pod_group import PodGroup, pending_members
+
+_SETBACKS_RETRIED = 3
+
+
+@dataclass
+class _KeptOutlook:
+    outlook: Outlook
+    members: dict[str, PodInfo]
+    revision: int
+    made_at: float
+    asked_by: set[str] = field(default_factory=set)
+
+    def serves(self, pod: PodInfo, handle: Handle) -> bool:
+        if pod.key not in self.members or self.members[pod.key].shape is not pod.shape:
+            return False
+        is_current = self.revision == handle.revision
+        if handle.now == self.made_at:
+            return is_current
+        # A busy cluster changes between any two attempts, so a refusal may serve each member once. If a change
+        # could help, it has woken those that asked before it, and they will ask again.
+        return pod.key not in self.asked_by and (is_current or not self.outlook.plan)
+
+
+@dataclass
+class Gang:
+    # The members of the latest placement, and whether some of them are still to come.
+    party: set[str] = field(default_factory=set)
+    is_gathering: bool = False
+    # The members that were turned away for the gang's sake, and the latest reason.
+    refused: dict[str, PodInfo] = field(default_factory=dict)
+    reason: str = ""
+    # Placements called off since something outside last changed.
+    setbacks: int = 0
+    rests_until: float = 0.0
+    wants_retry: bool = False
+    kept: _KeptOutlook | None = None
+
+    @property
+    def is_stalled(self) -> bool:
+        """Something that rehearsals cannot see keeps undoing it, so trying again is pointless."""
+        return self.setbacks > _SETBACKS_RETRIED
+
+    def outlook(self, handle: Handle, group: PodGroup, asker: PodInfo) -> tuple[Outlook, dict[str, PodInfo]]:
+        """With the pending members that it is about. One rehearsal answers for them all."""
+        kept = self.kept
+        if kept is None or not kept.serves(asker, handle):
+            members = {member.key: member for member in pending_members(handle, group)}
+            # `explain` may ask about a pod that is not queued, or about an altered copy of one.
+            is_queued = asker.key in members and members[asker.key].shape is asker.shape
+            members[asker.key] = asker
+            kept = _KeptOutlook(assess(handle, group, list(members.values())), members, handle.revision, handle.now)
+            self.kept = kept if is_queued else self.kept
+        kept.asked_by.add(asker.key)
+        return kept.outlook, kept.members
+
+
+class Gangs(Index):
+    """One for each PodGroup, shared by all profiles."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.by_key: dict[str, Gang] = {}
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(new, PodGroup):
+            self.by_key.setdefault(new.key, Gang())
+        elif isinstance(old, PodGroup):
+            del self.by_key[old.key]
