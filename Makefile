@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint demo-live
+.PHONY: demo test lint demo-live bench recordings
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -25,3 +25,10 @@ lint: .venv/.installed
 
 demo-live: .venv/.installed
 	$(BIN)/python -m examples.live_demo
+
+# Both take arguments, as in: make bench ARGS='decide basic --scale 0.1'. ARGS=--help lists them.
+bench: .venv/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+recordings: .venv/.installed
+	$(BIN)/python -m tools.recordings $(ARGS)
