@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 
 from bayplan.api.errors import InputError
-from bayplan.api.pod import Pod
+from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
 from bayplan.engine.engine import Engine
 from bayplan.engine.explanation import Explanation
 from bayplan.engine.pending import Observer, PendingPod
+from bayplan.offline.admission import ApiServer
 from bayplan.offline.pods import is_pending
 from bayplan.offline.store import Store
+from bayplan.planning.fixes import Fix, find_fixes
 from bayplan.planning.names import find_pods
+from bayplan.planning.notes import notes_on_room, why_still_pending
 from bayplan.planning.obstacles import Obstacle, obstacles
 from bayplan.planning.scenario import Scenario
 
@@ -43,11 +46,6 @@ class Preemption(msgspec.Struct, frozen=True):
     victims: list[str]
 
 
-class Fix(msgspec.Struct, frozen=True):
-    change: str
-    nodes: list[str]
-
-
 @dataclass(frozen=True)
 class Verdict:
     """What would happen to a pod. Pods of one shape share it."""
@@ -61,7 +59,10 @@ class Verdict:
     contenders: Sequence[NodeVerdict] = ()
     obstacles: Sequence[Obstacle] = ()
     preemption: Preemption | None = None
-    fixes: Sequence[Fix] = ()
+    # What the reasons alone do not say, such as that the room is there but in pieces.
+    notes: Sequence[str] = ()
+    # Searched for at the first call, and only by a `Judge` that was given the store.
+    fixes: Callable[[], Sequence[Fix]] = tuple
     # Every node's verdict. Nodes × pods would not fit in memory, so each call works it out again.
     nodes: Callable[[], list[NodeVerdict]] = list
 
@@ -74,6 +75,19 @@ class ExplainedPod:
     # If it is bound already, and was judged as though it were not.
     bound_to: str | None = None
     is_refused: bool = False
+    # Where the fault may lie, if it fits and yet a real cluster has it Pending.
+    why_still_pending: str | None = None
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The pending pods of one workload that ask for a scheduler that no profile is."""
+
+    workload: str
+    pods: list[str]
+    scheduler_name: str
+    # As the first profile would judge the first of them.
+    feasible_count: int
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,7 @@ class ExplainResult:
     warnings: list[str]
     node_count: int
     pods: list[ExplainedPod]
+    left_out: Sequence[LeftOut] = ()
 
 
 def explain(
@@ -96,25 +111,32 @@ def explain(
     engine = scenario.engine(observer=trial)
     for obj in store.objects():
         engine.apply(obj)
+    left_out = _left_out(engine, store, pods)
     pods = [pod for pod in pods if _is_ours(engine, store, pod)]
     placed_together = trial.run(engine, _pending(store), pods) if sum(map(is_pending, pods)) > 1 else None
-    judge, explained = Judge(engine, shares_verdicts=not (scenario.plugins or scenario.call_extenders)), []
+    judge = Judge(engine, shares_verdicts=not (scenario.plugins or scenario.call_extenders), store=store)
+    explained = []
     for done, pod in enumerate(pods):
         if progress:
             progress(f"explaining pod {done + 1:,} of {len(pods):,}")
-        explained.append(ExplainedPod(pod.key, store.workload_of(pod), judge.verdict(pod), pod.spec.node_name or None))
+        verdict, bound_to = judge.verdict(pod), pod.spec.node_name or None
+        why = why_still_pending(pod) if verdict.best else None
+        explained.append(ExplainedPod(pod.key, store.workload_of(pod), verdict, bound_to, why_still_pending=why))
     for key in dict.fromkeys(key for keys in asked.values() for key in keys) if names else refused:
         explained.append(
             ExplainedPod(key, refused[key].workload, Verdict(message=refused[key].reason), is_refused=True)
         )
     warnings = scenario.warnings + (_crowding(explained, placed_together) if placed_together is not None else [])
-    return ExplainResult(all(each.verdict.best for each in explained), warnings, len(engine.cluster.nodes), explained)
+    ok = all(each.verdict.best for each in explained)
+    return ExplainResult(ok, warnings, len(engine.cluster.nodes), explained, left_out)
 
 
 class Judge:
     """Judges pods against one engine's cluster, which must stay as it is for as long as the verdicts are read."""
 
-    def __init__(self, engine: Engine, *, shares_verdicts: bool) -> None:
+    def __init__(self, engine: Engine, *, shares_verdicts: bool, store: Store | None = None) -> None:
+        """With the `store` that the engine was fed from, verdicts can propose fixes."""
+        self._server = store and ApiServer(store)
         self._engine, self._shares_verdicts = engine, shares_verdicts
         self._verdicts: dict[Hashable, Verdict] = {}
 
@@ -123,24 +145,28 @@ class Judge:
         shares = self._shares_verdicts and pod.key not in self._engine.cluster.nominated
         key = pending.pod.shape if pending and shares else pod.key
         if key not in self._verdicts:
-            with self._explained(pod) as explanation:
-                self._verdicts[key] = replace(_verdict(explanation), nodes=partial(self._nodes, pod))
+            with self._unbound(pod) as unbound:
+                verdict = _verdict(self._engine.explain(unbound), pod)
+            fixes = tuple if verdict.best else cache(partial(self._fixes, pod))
+            self._verdicts[key] = replace(verdict, nodes=partial(self._nodes, pod), fixes=fixes)
         return self._verdicts[key]
 
     def _nodes(self, pod: Pod) -> list[NodeVerdict]:
-        with self._explained(pod) as explanation:
-            return _node_verdicts(explanation)
+        with self._unbound(pod) as unbound:
+            return _node_verdicts(self._engine.explain(unbound))
+
+    def _fixes(self, pod: Pod) -> list[Fix]:
+        with self._unbound(pod) as unbound:
+            return find_fixes(self._engine, self._server, unbound) if self._server else []
 
     @contextmanager
-    def _explained(self, pod: Pod) -> Iterator[Explanation]:
+    def _unbound(self, pod: Pod) -> Iterator[Pod]:
         if not pod.spec.node_name:
-            yield self._engine.explain(pod)
+            yield pod
             return
         self._engine.delete(pod)
         try:
-            yield self._engine.explain(
-                msgspec.structs.replace(pod, spec=msgspec.structs.replace(pod.spec, node_name=""))
-            )
+            yield _with_spec(pod, node_name="")
         finally:
             self._engine.apply(pod)
 
@@ -207,6 +233,25 @@ def _is_ours(engine: Engine, store: Store, pod: Pod) -> bool:
     return False
 
 
+def _left_out(engine: Engine, store: Store, pods: list[Pod]) -> list[LeftOut]:
+    groups: dict[tuple[str, str], list[Pod]] = {}
+    for pod in pods:
+        if is_pending(pod) and not engine.profile_of(pod):
+            groups.setdefault((store.workload_of(pod), pod.spec.scheduler_name or DEFAULT_SCHEDULER), []).append(pod)
+
+    def feasible_count(pod: Pod) -> int:
+        return len(engine.fits(_with_spec(pod, scheduler_name=next(iter(engine.profiles)))))
+
+    return [
+        LeftOut(workload, [each.key for each in group], scheduler_name, feasible_count(group[0]))
+        for (workload, scheduler_name), group in groups.items()
+    ]
+
+
+def _with_spec(pod: Pod, **fields: str) -> Pod:
+    return msgspec.structs.replace(pod, spec=msgspec.structs.replace(pod.spec, **fields))
+
+
 def _crowding(explained: list[ExplainedPod], placed_together: set[str]) -> list[str]:
     alone = [each for each in explained if each.verdict.best and not each.bound_to]
     left_over = [each for each in alone if each.pod not in placed_together]
@@ -218,7 +263,7 @@ def _crowding(explained: list[ExplainedPod], placed_together: set[str]) -> list[
     ]
 
 
-def _verdict(explanation: Explanation) -> Verdict:
+def _verdict(explanation: Explanation, pod: Pod) -> Verdict:
     remedy, feasible = explanation.remedy, explanation.feasible
     contenders = []
     if feasible:
@@ -231,6 +276,7 @@ def _verdict(explanation: Explanation) -> Verdict:
         feasible_count=len(feasible),
         contenders=contenders,
         obstacles=obstacles(explanation),
+        notes=() if feasible else tuple(notes_on_room(explanation, pod)),
         preemption=Preemption(remedy.nominate, [each.key for each in remedy.victims])
         if remedy.nominate and remedy.victims
         else None,

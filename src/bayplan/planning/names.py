@@ -44,7 +44,7 @@ def find(store: Store, kind: type[ObjectT], name: str, namespace: str = "default
 def find_workload(store: Store, reference: str, namespace: str = "default") -> Object:
     """`KIND/NAME` or `KIND/NAMESPACE/NAME`, with the kind as kubectl takes it: `deploy`, `deployments.apps`."""
     word, _, name = reference.partition("/")
-    kind = _kind_named(word)
+    kind = kind_named(word)
     if kind is None or not name:
         advice = nearest(word, _KIND_BY_WORD) if name else ""
         raise InputError(f"{reference!r} names no workload; write it as KIND/NAME, such as deploy/web{advice}")
@@ -53,9 +53,12 @@ def find_workload(store: Store, reference: str, namespace: str = "default") -> O
 
 def find_pods(store: Store, reference: str, namespace: str = "default") -> list[Pod]:
     """A pod by `NAME` or `NAMESPACE/NAME`, or a workload's pods by `KIND/NAME`."""
-    if store.get(Pod, reference) or "/" not in reference or not _kind_named(reference.partition("/")[0]):
+    if store.get(Pod, reference) or "/" not in reference or not kind_named(reference.partition("/")[0]):
         return [find(store, Pod, reference, namespace)]
-    owner = find_workload(store, reference, namespace)
+    return pods_of(store, find_workload(store, reference, namespace))
+
+
+def pods_of(store: Store, owner: Object) -> list[Pod]:
     if isinstance(owner, Pod):
         return [owner]
     owners = {ref_of(owner), *(ref_of(each) for kind in ("ReplicaSet", "Job") for each in _owned(store, kind, owner))}
@@ -68,7 +71,7 @@ def nearest(given: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
-def _kind_named(word: str) -> type[Object] | None:
+def kind_named(word: str) -> type[Object] | None:
     return _KIND_BY_WORD.get(word.lower().partition(".")[0])
 
 

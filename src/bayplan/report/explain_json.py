@@ -23,7 +23,8 @@ def explain_json(result: ExplainResult) -> Iterator[bytes]:
             "message": verdict.message,
             "nodes": nodes,
             "preemption": verdict.preemption,
-            "fixes": verdict.fixes,
+            "fixes": [{"change": fix.change, "nodes": fix.nodes} for fix in verdict.fixes()],
+            "notes": [each.why_still_pending] if each.why_still_pending else verdict.notes,
         }
         yield (b",\n" if number else b"\n") + msgspec.json.encode(entry)
     yield b"\n]}\n"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from bayplan.planning.explain import ExplainedPod, ExplainResult, Verdict
+from collections.abc import Sequence
+
+from bayplan.planning.explain import ExplainedPod, ExplainResult, LeftOut, Verdict
 from bayplan.report.page import Page, counted, listed
 from bayplan.report.verdict_text import write_obstacles, write_why_not
 
@@ -18,7 +20,9 @@ def explain_page(result: ExplainResult) -> Page:
     groups: dict[object, list[ExplainedPod]] = {}
     for each in result.pods:
         verdict = each.verdict
-        groups.setdefault((each.workload, verdict.message, verdict.feasible_count, each.bound_to), []).append(each)
+        # A refusal names its pod.
+        message = (verdict.message or "").rpartition('" is ')[2] if each.is_refused else verdict.message
+        groups.setdefault((each.workload, message, verdict.feasible_count, each.bound_to), []).append(each)
     failing = sorted((pods for pods in groups.values() if not pods[0].verdict.best), key=len, reverse=True)
     fitting = [pods for pods in groups.values() if pods[0].verdict.best]
     for pods in failing[:_GROUPS_SHOWN]:
@@ -32,20 +36,42 @@ def explain_page(result: ExplainResult) -> Page:
             _write_fit(page, pods, result.node_count)
     else:
         page.heading("These fit, each judged alone")
+        if stuck := [pods[0] for pods in fitting if pods[0].why_still_pending]:
+            page.line(
+                f"The cluster has {stuck[0].pod} Pending. {stuck[0].why_still_pending}",
+                2,
+                "yellow",
+            )
         page.table(("WORKLOAD", "PODS", "FITS ON", "BEST"), map(_fit_row, fitting[:_LINES_SHOWN]))
         page.more(sum(map(len, fitting[_LINES_SHOWN:])), "pod", 2)
+    _write_left_out(page, result.left_out)
     return page
+
+
+def _write_left_out(page: Page, groups: Sequence[LeftOut]) -> None:
+    if not groups:
+        return
+    page.heading("Left to a scheduler that no profile names: check the spelling, and that it is running")
+    rows = (
+        (each.workload, f"{len(each.pods):,}", each.scheduler_name, counted(each.feasible_count, "node"))
+        for each in groups[:_GROUPS_SHOWN]
+    )
+    page.table(("WORKLOAD", "PODS", "SCHEDULERNAME", "WOULD FIT NOW ON"), rows)
+    if rest := groups[_GROUPS_SHOWN:]:
+        page.line(f"... and {counted(len(rest), 'more workload')}", 2, "dim")
 
 
 def _answer(result: ExplainResult) -> str:
     failing = [each for each in result.pods if not each.verdict.best]
     if not result.pods:
-        return "No pod is pending."
+        return "No pod is pending for this scheduler." if result.left_out else "No pod is pending."
     if len(result.pods) == 1:
         only = result.pods[0]
         if only.bound_to:
             now = "fit nowhere" if failing else f"go to {_destination(only.verdict)}"
             return f"{only.pod} is on {only.bound_to}; scheduled afresh, it would {now}."
+        if only.why_still_pending:
+            return f"{only.pod} is Pending, but fits now: it would go to {_destination(only.verdict)}."
         if only.verdict.preemption:
             return f"{only.pod} fits only by preemption."
         return (
@@ -89,6 +115,8 @@ def _fit_row(pods: list[ExplainedPod]) -> tuple[str, ...]:
 def _write_fit(page: Page, pods: list[ExplainedPod], node_count: int) -> None:
     verdict = pods[0].verdict
     page.heading(f"{_subject(pods)}: fits on {verdict.feasible_count:,} of {counted(node_count, 'node')}")
+    if why := pods[0].why_still_pending:
+        page.line(why, 2, "yellow")
     contenders = verdict.contenders
     if len(contenders) > 1:
         plugins = [plugin for plugin in contenders[0].scores if any(each.scores[plugin] for each in contenders)]

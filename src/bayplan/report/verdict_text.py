@@ -7,20 +7,37 @@ from bayplan.planning.obstacles import Obstacle
 from bayplan.report.page import Page, counted, listed
 
 _OBSTACLES_SHOWN = 8
+_LINES_BEFORE_FIXES = 4
 _VICTIMS_NAMED = 5
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
 
 def write_why_not(page: Page, verdict: Verdict, indent: int = 2) -> None:
+    """Fixes come before the reasons if those would push them out of the first lines."""
     if verdict.is_gated or verdict.feasible_count or not verdict.obstacles:
         page.line(verdict.message or "", indent)
     if verdict.is_gated and verdict.feasible_count:
         page.line(f"Once released, it fits on {counted(verdict.feasible_count, 'node')}.", indent)
+        _write_fixes(page, verdict, indent)
         return
+    is_long = sum(1 + bool(each.summary) + bool(each.also) for each in verdict.obstacles) > _LINES_BEFORE_FIXES
+    if is_long:
+        _write_fixes(page, verdict, indent)
     write_obstacles(page, verdict, indent)
+    for note in verdict.notes:
+        page.line(note, indent)
+    if not is_long:
+        _write_fixes(page, verdict, indent)
     if preemption := _preemption(verdict):
         page.line(preemption, indent, "yellow" if verdict.preemption else "dim")
+
+
+def _write_fixes(page: Page, verdict: Verdict, indent: int) -> None:
+    for number, fix in enumerate(verdict.fixes()):
+        page.line(
+            f"{' or:' if number else 'Fix:'} {fix.change}; it then fits on {listed(fix.nodes, 2)}", indent, "bold"
+        )
 
 
 def write_obstacles(page: Page, verdict: Verdict, indent: int = 2) -> None:
