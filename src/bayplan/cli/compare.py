@@ -33,11 +33,13 @@ def compare(
     gates = FeatureGates.parse(given.feature_gates, given.kubernetes_version)
     names = dict.fromkeys((given.config, *configs) if given.config else configs)
     configurations = {name: read_configuration(_file_named(name), gates) for name in names}
-    schedulers = [profile.scheduler_name for each in configurations.values() for profile in each.profiles]
-    steps = read_timeline(timeline, namespace=given.namespace) if timeline else Timeline()
+    setup = given.setup(configurations)
+    steps = (
+        read_timeline(timeline, namespace=given.namespace, extra_kinds=setup.custom_kinds) if timeline else Timeline()
+    )
     with progress() as show:
         answer = ask(
-            given.load(show, nodes_come_later=steps.adds_nodes, other_schedulers=schedulers),
+            given.load(show, nodes_come_later=steps.adds_nodes, setup=setup),
             lambda run: planning.compare(run, configurations, steps, repack=repack, progress=show),
             given.runs,
             figures=planning.CompareResult.figures,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from cyclopts import Parameter, validators
 
@@ -16,8 +16,21 @@ from bayplan.cli.terminal import warn
 if TYPE_CHECKING:
     from bayplan.config.gates import FeatureGates
     from bayplan.config.schema import Configuration
+    from bayplan.framework import Object, Plugin
     from bayplan.offline.reading import Reading
     from bayplan.planning.scenario import Scenario
+
+
+class Setup(NamedTuple):
+    """The scheduler that the flags describe."""
+
+    gates: FeatureGates
+    config: Configuration
+    plugins: Sequence[type[Plugin]]
+    custom_kinds: Sequence[type[Object]]
+    # Those of its own configuration, and of any that it is compared with.
+    scheduler_names: Sequence[str]
+    warnings: Sequence[str]
 
 
 @Parameter(name="*", group="Input")
@@ -35,6 +48,8 @@ class Input:
     """For objects that name none."""
     config: str | None = None
     """A KubeSchedulerConfiguration file."""
+    plugin: tuple[str, ...] = ()
+    """A .py file or a module with plugins, for the configuration to enable. Repeatable."""
     feature_gates: tuple[str, ...] = ()
     """Such as A=true,B=false."""
     kubernetes_version: str = "1.34"
@@ -46,15 +61,26 @@ class Input:
     runs: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=10_000))] = None
     """Ask this often, breaking ties and sampling nodes as kube-scheduler may. It is yes only if it always is."""
 
+    def setup(self, compared: Mapping[str, Configuration] | None = None) -> Setup:
+        from bayplan.config.gates import FeatureGates
+        from bayplan.plugins.user import custom_kinds, load_plugins, unused_plugin_warnings
+
+        gates = FeatureGates.parse(self.feature_gates, self.kubernetes_version)
+        config = read_configuration(self.config, gates)
+        configs = {self.config or "": config, **(compared or {})}
+        plugins = load_plugins(self.plugin, configs)
+        names = [profile.scheduler_name for each in configs.values() for profile in each.profiles]
+        warnings = unused_plugin_warnings(plugins, *configs.values())
+        return Setup(gates, config, plugins, custom_kinds(plugins), names, warnings)
+
     def load(
         self,
         progress: Callable[[str], None] | None = None,
         *,
         nodes_come_later: bool = False,
         hold_edits: bool = False,
-        other_schedulers: Sequence[str] = (),
+        setup: Setup | None = None,
     ) -> Scenario:
-        from bayplan.config.gates import FeatureGates
         from bayplan.offline.loading import load
         from bayplan.offline.reading import read
         from bayplan.planning.scenario import Scenario
@@ -66,31 +92,31 @@ class Input:
         started = time.perf_counter()
         # Nearly all that is allocated lives to the end, so looking for garbage often is wasted time.
         gc.set_threshold(200_000, 20, 100)
-        gates = FeatureGates.parse(self.feature_gates, self.kubernetes_version)
-        config = read_configuration(self.config, gates)
-        reading = read(self.files, namespace=self.namespace, progress=progress)
+        setup = setup or self.setup()
+        reading = read(self.files, namespace=self.namespace, extra_kinds=setup.custom_kinds, progress=progress)
+        reading.warnings[:0] = setup.warnings
         if self.cluster:
-            self._lay_over_cluster(reading)
-        names = [*(each.scheduler_name for each in config.profiles), *other_schedulers]
-        store = load(reading, names, nodes_come_later=nodes_come_later, hold_edits=hold_edits)
+            self._lay_over_cluster(reading, setup.custom_kinds)
+        store = load(reading, setup.scheduler_names, nodes_come_later=nodes_come_later, hold_edits=hold_edits)
         seconds = time.perf_counter() - started
         return Scenario(
             store,
-            config,
-            gates,
+            setup.config,
+            setup.gates,
+            setup.plugins,
             seed=self.seed,
             call_extenders=self.call_extenders,
             namespace=self.namespace,
             load_seconds=seconds,
         )
 
-    def _lay_over_cluster(self, reading: Reading) -> None:
+    def _lay_over_cluster(self, reading: Reading, custom_kinds: Sequence[type[Object]]) -> None:
         from bayplan.api.kinds import KINDS
         from bayplan.api.node import Node
         from bayplan.live.listing import list_cluster
         from bayplan.offline.reading import Document
 
-        objects, warnings = list_cluster(self.kubeconfig, self.context, KINDS.values())
+        objects, warnings = list_cluster(self.kubeconfig, self.context, [*KINDS.values(), *custom_kinds])
         reading.documents[:0] = (Document(obj, "the cluster", layer=-1) for obj in objects)
         reading.warnings[:0] = warnings
         if not any(isinstance(document.obj, Node) for document in reading.documents):

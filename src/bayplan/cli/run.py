@@ -40,6 +40,7 @@ def run(
     from bayplan.config.load import effective_configuration
     from bayplan.live import logs
     from bayplan.offline.saving import write_whole, yaml_chunks
+    from bayplan.plugins.user import load_plugins, unused_plugin_warnings
 
     ignored = ignored_flags(others)
     flush_after = _seconds(scheduling, "pod_max_in_unschedulable_pods_duration")
@@ -51,12 +52,13 @@ def run(
         leader_election=_election(config.leader_election, election),
         client_connection=config.client_connection if scheduling.config else _connection(connection),
     )
+    plugins = load_plugins(scheduling.plugin, {scheduling.config: config})
     logs.configure(scheduling.logging_format, scheduling.verbosity)
     if ignored:
         logs.info("Ignoring flags that mean nothing to bayplan", flags=",".join(ignored))
     if scheduling.config and (overruled := [_flag(name) for name in _given(connection) if name != "master"]):
         logs.info("Ignoring flags whose place is clientConnection in the --config file", flags=",".join(overruled))
-    for warning in gates.warnings:
+    for warning in (*gates.warnings, *unused_plugin_warnings(plugins, config)):
         logs.error(warning)
     if scheduling.write_config_to:
         document = effective_configuration(config, gates, with_private_keys=True)
@@ -65,7 +67,7 @@ def run(
 
     from bayplan.live.process import run_scheduler
 
-    return 0 if run_scheduler(config, gates, options) else LOST_THE_LEASE
+    return 0 if run_scheduler(config, gates, plugins, options) else LOST_THE_LEASE
 
 
 def _connection(flags: ConnectionFlags) -> ClientConnection:

@@ -33,6 +33,8 @@ def _flags(group: str) -> Parameter:
 class SchedulingFlags:
     config: str = ""
     """A KubeSchedulerConfiguration file."""
+    plugin: tuple[str, ...] = ()
+    """A .py file or a module with plugins, for the configuration to enable. Repeatable."""
     feature_gates: tuple[str, ...] = ()
     """Such as A=true,B=false."""
     shadow: bool = False

@@ -30,9 +30,12 @@ def simulate(
     from bayplan.planning.certainty import ask
     from bayplan.report.simulate_text import simulate_page
 
-    steps = read_timeline(timeline, namespace=given.namespace) if timeline else Timeline()
+    setup = given.setup()
+    steps = (
+        read_timeline(timeline, namespace=given.namespace, extra_kinds=setup.custom_kinds) if timeline else Timeline()
+    )
     with progress() as show:
-        scenario = given.load(show, nodes_come_later=steps.adds_nodes)
+        scenario = given.load(show, nodes_come_later=steps.adds_nodes, setup=setup)
         answer = ask(scenario, lambda run: planning.simulate(run, steps, stories=story, progress=show), given.runs)
     if save:
         saving.save(answer.after.store, save)

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from bayplan.api.errors import InputError
+from bayplan.api.kinds import KINDS
 from bayplan.api.meta import Object
 from bayplan.api.pod import Pod
 from bayplan.live.client import ApiError, Client, retrying
@@ -85,6 +86,8 @@ async def _list_kind(client: Client, kind: type[Object]) -> tuple[list[Object], 
 
 
 def _unknown_without(kind: type[Object]) -> str:
+    if kind not in KINDS.values():
+        return "a plugin that reads them sees none"
     group = kind.api_version.partition("/")[0]
     return _UNKNOWN_WITHOUT.get(kind.kind) or _UNKNOWN_WITHOUT_GROUP.get(group, _WITHOUT_WORKLOADS)
 

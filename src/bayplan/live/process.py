@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import signal
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from importlib.metadata import version
 
@@ -13,6 +14,7 @@ from bayplan.config.gates import FeatureGates
 from bayplan.config.load import effective_configuration
 from bayplan.config.schema import Configuration
 from bayplan.engine.engine import Engine
+from bayplan.framework import Plugin
 from bayplan.live import logs
 from bayplan.live.client import Client
 from bayplan.live.credentials import Credentials, Source, is_in_cluster
@@ -23,7 +25,9 @@ from bayplan.live.scheduler import Scheduler
 from bayplan.live.serving import Pages, serve
 
 
-def run_scheduler(config: Configuration, gates: FeatureGates, options: Options) -> bool:
+def run_scheduler(
+    config: Configuration, gates: FeatureGates, plugins: Sequence[type[Plugin]], options: Options
+) -> bool:
     """Be the cluster's scheduler until SIGTERM or SIGINT (True), or until the lease is lost (False)."""
     source = Source(config.client_connection.kubeconfig, master=options.master)
     if source == Source() and not is_in_cluster():
@@ -31,13 +35,20 @@ def run_scheduler(config: Configuration, gates: FeatureGates, options: Options) 
             "no API server to talk to: outside a pod, give --kubeconfig or, with --config, "
             "set clientConnection.kubeconfig in that file"
         )
-    return asyncio.run(_run(Credentials(source), config, gates, options))
+    return asyncio.run(_run(Credentials(source), config, gates, plugins, options))
 
 
-async def _run(credentials: Credentials, config: Configuration, gates: FeatureGates, options: Options) -> bool:
+async def _run(
+    credentials: Credentials,
+    config: Configuration,
+    gates: FeatureGates,
+    plugins: Sequence[type[Plugin]],
+    options: Options,
+) -> bool:
     metrics = Metrics(credentials.access.server)
     # Unlike offline, ties should not fall the same way after every restart.
-    engine = Engine(config, gates, seed=secrets.randbits(32), observer=metrics, flush_after=options.flush_after)
+    seed = secrets.randbits(32)
+    engine = Engine(config, gates, plugins=plugins, seed=seed, observer=metrics, flush_after=options.flush_after)
     metrics.registry.register(EngineGauges(engine))
     async with AsyncExitStack() as resources:
         client = await resources.enter_async_context(Client(credentials, metrics.requested))

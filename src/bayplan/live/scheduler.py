@@ -20,6 +20,7 @@ from bayplan.live.client import ApiError, Client
 from bayplan.live.documents import Documents
 from bayplan.live.driver import Driver
 from bayplan.live.election import Elector
+from bayplan.live.fetching import keep_fed
 from bayplan.live.metrics import Metrics
 from bayplan.live.mirror import Mirror
 from bayplan.live.pacing import Lane
@@ -82,7 +83,8 @@ class Scheduler:
 
     async def run(self) -> bool:
         """Until `stopping` is set (True) or the lease is lost (False)."""
-        await _first_of(self._stop_when_told(), self._watch(), self._lead(), self._drop_actions_until_active())
+        feeds = (keep_fed(self._engine, plugin, self._mirror.changes.set) for plugin in self._engine.fetchers)
+        await _first_of(self._stop_when_told(), self._watch(), self._lead(), self._drop_actions_until_active(), *feeds)
         if not self.stopping.is_set():
             logs.error("Lost the lease; exiting")
             return False

@@ -101,8 +101,8 @@ class Store:
 
     def objects(self) -> Iterator[Object]:
         """Every object, each after those that it refers to."""
-        for table in self._tables.values():
-            yield from table.values()
+        for kind in sorted(self._tables, key=lambda kind: kind is Pod):
+            yield from self._tables[kind].values()
 
     def put(self, obj: Object) -> None:
         table, key = self._tables[type(obj)], obj.key

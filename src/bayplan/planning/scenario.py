@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from bayplan.api.errors import InputError
 from bayplan.api.node import Node
 from bayplan.config.gates import FeatureGates
 from bayplan.config.schema import Configuration, Extender
 from bayplan.engine.engine import Engine
 from bayplan.engine.extenders.panel import CallExtender
 from bayplan.engine.pending import Observer
-from bayplan.framework import Plugin
+from bayplan.framework import Plugin, PluginError
 from bayplan.offline.store import Store
+from bayplan.planning.gangs import gang_warnings
 from bayplan.planning.versions import version_warnings
 
 
@@ -38,12 +40,13 @@ class Scenario:
         left_out = ["the configuration's extenders were left out, so their verdicts are unknown; see --call-extenders"]
         are_left_out = self.config.extenders and not self.call_extenders
         versions = version_warnings(self.store.all(Node), self.gates.version)
-        return [*self.gates.warnings, *versions, *(left_out if are_left_out else ()), *self.store.warnings]
+        gangs = gang_warnings(self.store, self.config)
+        return [*self.gates.warnings, *versions, *gangs, *(left_out if are_left_out else ()), *self.store.warnings]
 
     def engine(self, observer: Observer | None = None) -> Engine:
         """A new engine that knows no objects yet. Offline there is no periodic flush: hints alone wake pods."""
         extenders = self._extenders if self.call_extenders else ()
-        return Engine(
+        engine = Engine(
             replace(self.config, extenders=extenders),
             self.gates,
             plugins=self.plugins,
@@ -53,6 +56,12 @@ class Scenario:
             sample_like_upstream=self.sample_like_upstream,
             call_extender=self._caller(extenders) if extenders else None,
         )
+        for plugin in engine.fetchers:
+            try:
+                engine.feed(plugin, plugin.fetch())
+            except PluginError as error:
+                raise InputError(f"plugin {plugin.name} could not fetch its data: {error}") from None
+        return engine
 
     def loaded_engine(self, observer: Observer | None = None) -> Engine:
         """A new engine that knows the store as it is now."""

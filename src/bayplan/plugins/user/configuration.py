@@ -10,8 +10,8 @@ from bayplan.framework.arguments import read_args
 from bayplan.plugins.registry import BUILT_IN
 
 
-def enabled_names(config: Configuration) -> set[str]:
-    return {name for profile in config.profiles for name in profile.plugins.enabled_names()}
+def enabled_names(*configs: Configuration) -> set[str]:
+    return {name for config in configs for profile in config.profiles for name in profile.plugins.enabled_names()}
 
 
 def check_arguments(config: Configuration, plugins: Sequence[type[Plugin]]) -> None:
@@ -25,8 +25,8 @@ def check_arguments(config: Configuration, plugins: Sequence[type[Plugin]]) -> N
                 read_args(plugin, profile.args(plugin.name), path)
 
 
-def unused_plugin_warnings(config: Configuration, plugins: Sequence[type[Plugin]]) -> list[str]:
-    enabled = enabled_names(config)
+def unused_plugin_warnings(plugins: Sequence[type[Plugin]], *configs: Configuration) -> list[str]:
+    enabled = enabled_names(*configs)
     return [
         f"the plugin {plugin.name} is loaded but has no effect, as no profile enables it; "
         f"list it under profiles[].plugins.multiPoint.enabled in the --config file"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +16,7 @@ from bayplan.config.schema import Configuration
 from bayplan.framework import KINDS, Object, Plugin
 from bayplan.plugins.registry import BUILT_IN
 from bayplan.plugins.user.checked import checked
-from bayplan.plugins.user.configuration import enabled_names
+from bayplan.plugins.user.configuration import check_arguments, enabled_names
 from bayplan.plugins.user.faults import described
 
 PluginSource: TypeAlias = str | Path | type[Plugin]
@@ -26,16 +26,24 @@ _ENTRY_POINT_GROUP = "bayplan.plugins"
 _BUILT_IN_NAMES = frozenset(DEFAULT_WEIGHTS) | {plugin.name for plugin in BUILT_IN}
 
 
-def load_plugins(sources: Iterable[PluginSource], *configs: Configuration) -> tuple[type[Plugin], ...]:
-    """Those in the sources, and those installed ones that the configurations enable; each ready for the engine."""
+def load_plugins(sources: Iterable[PluginSource], configs: Mapping[str, Configuration]) -> tuple[type[Plugin], ...]:
+    """Those in the sources, and those installed ones that the configurations enable; each ready for the engine.
+
+    The configurations are given by the name of their file, for messages.
+    """
     found: dict[type[Plugin], str] = {}
     for source in dict.fromkeys(map(_normalized, sources)):
         found |= dict.fromkeys(_plugins_from(source), source.__name__ if isinstance(source, type) else str(source))
     plugins = _checked_by_name(found)
     # Looking through the installed packages is slow, so it is done only for a name that is still unknown.
-    if missing := {name for config in configs for name in enabled_names(config)} - _BUILT_IN_NAMES - plugins.keys():
+    if missing := enabled_names(*configs.values()) - _BUILT_IN_NAMES - plugins.keys():
         plugins |= _checked_by_name(dict(_installed(missing)))
     custom_kinds(plugins.values())
+    for file, config in configs.items():
+        try:
+            check_arguments(config, list(plugins.values()))
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
     return tuple(plugins.values())
 
 
