@@ -189,6 +189,14 @@ def test_a_hard_node_times_out_and_hides_no_easy_one():
     assert harness.add(resource_slice("b", gpus(42, numa=0))).run().node_of("p") == "b"
 
 
+def test_hard_nodes_that_would_use_up_the_attempt_hide_no_easy_one(monkeypatch):
+    monkeypatch.setattr(plugin, "STEPS_PER_ATTEMPT", 40_000)
+    slices = [resource_slice(f"n{i}", numa(*list(range(i, i + 20)) * 3)) for i in range(4)]
+    hard = [*(node(f"n{i}") for i in range(4)), *slices]
+    harness = Harness(*hard, *cluster(resource_slice("b", gpus(42, numa=0)), *PAIRS)).run()
+    assert harness.node_of("p") == "b"
+
+
 def test_an_attempt_that_runs_out_of_steps_leaves_the_other_nodes_to_the_next(monkeypatch):
     monkeypatch.setattr(plugin, "STEPS_PER_ATTEMPT", 100)
     nodes = [(node(f"n{i}"), resource_slice(f"n{i}", gpus(1, serial=i))) for i in range(40)]

@@ -23,7 +23,7 @@ from bayplan.plugins.dynamic_resources.pool import Pool
 from bayplan.plugins.dynamic_resources.pools import Pools, at_least
 from bayplan.plugins.dynamic_resources.search import Picks, SearchError, search
 
-# Once an attempt has run out of steps, each further search still gets these, so that easy nodes are found.
+# Each search gets at least these, even if the attempt has none left.
 _STEPS_FOR_A_GLANCE = 50
 _UNKNOWN = -1
 _FEW_NODES = 32
@@ -45,7 +45,8 @@ class Allocator:
         self._by_layout: dict[bytes, Offer] = {}
         self._offers = [nothing(demand)]
         self._code_of = {self._offers[0]: 0}
-        self._verdict_of: dict[_State, int] = {}
+        # With the steps that the search was given.
+        self._verdict_of: dict[_State, tuple[int, int]] = {}
         self._findings: dict[_State, Picks | SearchError] = {}
         # By pool slot and by row, each with the version of `pools` for which it holds.
         self._codes, self._code_versions = np.zeros((2, 0), np.int64)
@@ -82,7 +83,7 @@ class Allocator:
         slots = self.pools.slots.take(rows, axis=1)
         self._update_codes(slots, budget)
         states, places = _distinct_columns(self._codes[slots])
-        found = np.array([self._verdict(tuple(state), budget) for state in states.T.tolist()], np.int8)
+        found = np.array(self._verdicts_on(list(map(tuple, states.T.tolist())), budget), np.int8)
         verdicts = self._verdicts[rows] = found[places]
         self._verdict_versions[rows[verdicts != NOT_REACHED]] = self.pools.version
 
@@ -109,15 +110,25 @@ class Allocator:
             offer = self._by_layout[layout] = offer_of(pool, self.demand, budget)
         return offer.less(pool.used) if pool.used and not is_unusable(pool, self.demand) else offer
 
-    def _verdict(self, state: _State, budget: Budget) -> int:
+    def _verdicts_on(self, states: list[_State], budget: Budget) -> list[int]:
+        """Every state gets a fair share of steps before any gets its full one, so hard nodes hide no easy node."""
+        fair = min(max(budget.steps // (2 * len(states)), _STEPS_FOR_A_GLANCE), self._steps_per_node)
+        verdicts = [self._verdict(state, fair, budget) for state in states]
+        if NOT_REACHED in verdicts:
+            verdicts = [self._verdict(state, min(budget.steps, self._steps_per_node), budget) for state in states]
+        return verdicts
+
+    def _verdict(self, state: _State, steps: int, budget: Budget) -> int:
         if _UNKNOWN in state:
             return NOT_REACHED
-        verdict = self._verdict_of.get(state)
-        if verdict is None or (verdict == NOT_REACHED and budget.steps > _STEPS_FOR_A_GLANCE):
-            steps = min(self._steps_per_node, max(budget.steps, _STEPS_FOR_A_GLANCE))
+        verdict, steps_given = self._verdict_of.get(state, (NOT_REACHED, 0))
+        if verdict == NOT_REACHED and steps > steps_given:
             share = Budget(steps)
-            verdict = self._verdict_of[state] = self._search(state, share)
+            verdict = self._search(state, share)
+            self._verdict_of[state] = verdict, steps
             budget.steps = max(0, budget.steps - steps + share.steps)
+            if verdict == TIMED_OUT:
+                budget.steps //= 2  # the other nodes are likely to be as hopeless
         return verdict
 
     def _search(self, state: _State, share: Budget) -> int:

@@ -11,7 +11,6 @@ from bayplan.api.devices import (
     DeviceClass,
     DeviceConstraint,
     DeviceRequest,
-    DeviceSelector,
     short_name,
 )
 from bayplan.config.gates import FeatureGates
@@ -31,8 +30,9 @@ class Alternative:
     # None is all that match.
     count: int | None
     admin_access: bool
-    class_selectors: tuple[Selector, ...]
-    own_selectors: tuple[Selector, ...]
+    # Its class's come first.
+    selectors: tuple[Selector, ...]
+    class_selector_count: int
     # Places in `Demand.matched_attributes`.
     constraints: tuple[int, ...]
 
@@ -45,14 +45,14 @@ class Alternative:
         """Whether the device matches, or else the text of the error."""
         if device.binding_conditions:
             return False
-        for selectors in (self.class_selectors, self.own_selectors):
-            for number, selector in enumerate(selectors):
-                answer = selector.evaluate(driver, device, budget)
-                if isinstance(answer, str):
-                    owner = f"class {self.class_name}" if selectors is self.class_selectors else f"claim {claim_name}"
-                    return f"{owner}: selector #{number}: {answer}"
-                if not answer:
-                    return False
+        for number, selector in enumerate(self.selectors):
+            answer = selector.evaluate(driver, device, budget)
+            if answer is False:
+                return False
+            if answer is not True:
+                if number < self.class_selector_count:
+                    return f"class {self.class_name}: selector #{number}: {answer}"
+                return f"claim {claim_name}: selector #{number - self.class_selector_count}: {answer}"
         return True
 
 
@@ -74,7 +74,7 @@ class Demand:
         """The names of all attributes and capacities that can matter; None if any can."""
         words = set(map(short_name, self.matched_attributes))
         for alternative in self.alternatives:
-            for selector in alternative.class_selectors + alternative.own_selectors:
+            for selector in alternative.selectors:
                 if selector.words is None:
                     return None
                 words |= selector.words
@@ -89,7 +89,7 @@ class Demand:
     ) -> None:
         first = len(self.alternatives)
         for name, exact in request.alternatives.items():
-            names = {name, request.name}
+            names, of_class = {name, request.name}, classes[exact.device_class_name].spec.selectors
             alternative = Alternative(
                 number=len(self.alternatives),
                 claim=claim,
@@ -97,8 +97,8 @@ class Demand:
                 class_name=exact.device_class_name,
                 count=None if exact.allocation_mode == "All" else exact.count or 1,
                 admin_access=exact.admin_access,
-                class_selectors=_selectors(classes[exact.device_class_name].spec.selectors),
-                own_selectors=_selectors(exact.selectors),
+                selectors=tuple(compile_selector(each.cel.expression) for each in of_class + exact.selectors),
+                class_selector_count=len(of_class),
                 constraints=tuple(i for i, each in constraints.items() if names.intersection(each.requests or names)),
             )
             self.alternatives.append(alternative)
@@ -121,7 +121,3 @@ def unsupported(claim: DeviceClaim, gates: FeatureGates) -> str | None:
         if not constraint.match_attribute:
             return f"constraint #{number}: empty constraint (unsupported constraint type?)"
     return None
-
-
-def _selectors(selectors: Sequence[DeviceSelector]) -> tuple[Selector, ...]:
-    return tuple(compile_selector(each.cel.expression) for each in selectors)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from bayplan.api.devices import Device, DeviceAttribute
 from bayplan.plugins.dynamic_resources.budget import Budget
-from bayplan.plugins.dynamic_resources.demand import Demand
+from bayplan.plugins.dynamic_resources.demand import Alternative, Demand
 from bayplan.plugins.dynamic_resources.pool import Pool
 
 
@@ -43,17 +45,29 @@ def offer_of(pool: Pool, demand: Demand, budget: Budget) -> Offer:
     count = len(demand.alternatives)
     if is_unusable(pool, demand):
         return Offer(1, (0,) * count, (1,) * count, ((None,),) * len(demand.matched_attributes), 1, 1)
-    matches, errors, usable = [0] * count, [0] * count, 0
-    for alternative in demand.alternatives:
-        budget.spend(1 + len(pool.devices) // 2)
-        for position, device in enumerate(pool.devices):
-            if answer := alternative.selects(pool.driver, device, budget):
-                (matches if answer is True else errors)[alternative.number] |= 1 << position
-                usable |= (not device.consumes_counters) << position
-    if not any(matches) and not any(errors):
+    distinct = {each.selectors: each for each in demand.alternatives}
+    selected = {selectors: _select(pool, each, budget) for selectors, each in distinct.items()}
+    matches, errors = (tuple(selected[each.selectors][side] for each in demand.alternatives) for side in (0, 1))
+    if not (relevant := reduce(or_, matches + errors, 0)):
         return nothing(demand)
-    values = [tuple(_value(pool.driver, each, name) for each in pool.devices) for name in demand.matched_attributes]
-    return Offer(len(pool.devices), tuple(matches), tuple(errors), tuple(values), usable, usable)
+    usable = relevant & ~sum(1 << position for position, each in enumerate(pool.devices) if each.consumes_counters)
+    attributes = dict.fromkeys(demand.matched_attributes)
+    budget.spend(len(pool.devices) * (len(attributes) + len(demand.matched_attributes) // 8) // 4)
+    values = {name: tuple(_value(pool.driver, each, name) for each in pool.devices) for name in attributes}
+    return Offer(
+        len(pool.devices), matches, errors, tuple(values[n] for n in demand.matched_attributes), usable, usable
+    )
+
+
+def _select(pool: Pool, alternative: Alternative, budget: Budget) -> tuple[int, int]:
+    """The devices that match, and those that err."""
+    budget.spend(1 + len(pool.devices) * len(alternative.selectors))
+    matches = errors = 0
+    for position, device in enumerate(pool.devices):
+        answer = alternative.selects(pool.driver, device, budget)
+        matches |= (answer is True) << position
+        errors |= isinstance(answer, str) << position
+    return matches, errors
 
 
 def combine(offers: Sequence[Offer]) -> Offer:
