@@ -74,6 +74,7 @@ class _Loader:
         server = self._server
         if len(self._pods) > MOST_PODS:
             raise InputError(f"{self._pods[MOST_PODS].source}: the input has over {MOST_PODS:,} pods, the limit")
+        self.store.uid_salt = self._pods[-1].obj.metadata.uid if self._pods else ""
         for document in self._policies:
             server.apply(document.obj)
         partial_dumps.restore_classes(server, (p for p, _, _ in self._pods if isinstance(p, Pod) and p.metadata.uid))

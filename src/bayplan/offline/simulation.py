@@ -63,8 +63,7 @@ class Simulation:
         self._not_arrived: set[str] = set()
         self._unqueued: list[Pod] = []
         store.drain()
-        self._controllers = Controllers(self.server)
-        self.budgets = self._controllers.budgets
+        self.controllers = Controllers(self.server)
         for obj in store.objects():
             if not isinstance(obj, Pod):
                 self.engine.apply(obj)
@@ -105,7 +104,7 @@ class Simulation:
 
     def settle(self, delete_pod: Callable[[Pod], None] | None = None) -> None:
         """Let the controllers, then the engine, catch up with the store."""
-        for old, new in self._controllers.settle(delete_pod or self.store.remove):
+        for old, new in self.controllers.settle(delete_pod or self.store.remove):
             if isinstance(pod := new or old, Pod):
                 self._pod_changed(old if isinstance(old, Pod) else None, pod, is_gone=new is None)
             else:
@@ -120,7 +119,7 @@ class Simulation:
         self.clock, self._changed_at, self._not_arrived = Clock(), 0.0, set()
         self.kubelets = Kubelets(self.store, self.clock)
         self.engine.advance(self._origin)
-        for change in self._controllers.undo(mark):
+        for change in self.controllers.undo(mark):
             self._tell_engine(change)
         self.engine.forget_actions()
         self.ledger.restart(self.clock)

@@ -69,6 +69,8 @@ class Store:
         self._unread: list[Change] = []
         self._journal: list[Change] | None = None
         self._serial = 0
+        # Keeps new UIDs apart from those that an earlier run has saved.
+        self.uid_salt = ""
         # How many changes it has seen, those that undid others included.
         self.revision = 0
 
@@ -77,6 +79,7 @@ class Store:
         twin = Store()
         twin.refusals, twin.replaced, twin.held_back = dict(self.refusals), dict(self.replaced), dict(self.held_back)
         twin._warnings, twin._unread, twin._serial = dict(self._warnings), list(self._unread), self._serial
+        twin.uid_salt = self.uid_salt
         twin._tables.update((kind, dict(table)) for kind, table in self._tables.items())
         twin._owned.update((owner, dict(keys)) for owner, keys in self._owned.items())
         twin._by_node.update((node, dict(keys)) for node, keys in self._by_node.items())
@@ -168,7 +171,7 @@ class Store:
 
     def new_uid(self, kind: str, key: str) -> str:
         self._serial += 1
-        digits = blake2b(f"{kind} {key} {self._serial}".encode(), digest_size=16).hexdigest()
+        digits = blake2b(f"{kind} {key} {self._serial}{self.uid_salt}".encode(), digest_size=16).hexdigest()
         return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
     def new_name(self, kind: type[Object], namespace: str, prefix: str) -> str:

@@ -67,6 +67,8 @@ class Controllers:
         # Those of them whose copy a quota refused, by its place in the store's refusals.
         self._uncopied: dict[Ref, tuple[Ref, Pod, bool]] = {}
         self._deleted: set[Ref] = set()
+        # See `Sync.keeps_order`.
+        self.keeps_order = False
 
     def resync(self, workload: Workload, *, earlier: Workload | None = None, created: bool = False) -> None:
         """Have the next `settle` look at all of a workload, as edited from `earlier` if that is given."""
@@ -148,6 +150,8 @@ class Controllers:
         self.volumes.pod_changed(old, new)
         if old is None or not old.metadata.owner_references:
             return
+        if self.keeps_order and (owner := controller_of(old)) and isinstance(self._store.find(owner), StatefulSet):
+            self._triggers[owner].everything = True
         if new is not None and new.metadata is old.metadata and not new.is_finished:
             return  # the usual change, a binding
         if new is not None and (not is_active(old) or (is_active(new) and _same_owners(old, new))):
@@ -206,7 +210,7 @@ class Controllers:
             self._collect_garbage(ref, delete_pod)
         if not isinstance(workload, WORKLOAD_KINDS) or workload.metadata.deletion_timestamp:
             return ()
-        sync = Sync(workload, trigger, store, delete_pod)
+        sync = Sync(workload, trigger, store, delete_pod, self.keeps_order)
         if sync.template_changed:
             store.replaced[ref] = trigger.earlier
         return _SYNCS[type(workload)](sync)

@@ -1,8 +1,9 @@
-"""StatefulSets: a pod for each ordinal. All are created at once, whatever `podManagementPolicy` says."""
+"""StatefulSets: a pod for each ordinal. All are created at once, unless the sync `keeps_order`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from bayplan.api.storage import ClaimSource, Volume
 from bayplan.api.workloads import StatefulSet
 from bayplan.offline.controllers.sync import Order, Sync, Variant
 from bayplan.offline.limits import MOST_PODS
+from bayplan.offline.pods import is_active, is_ready
+from bayplan.offline.store import Store
 from bayplan.offline.workloads import REVISION_HASH_LABEL, replicas_of, template_hash
 
 
@@ -30,6 +33,8 @@ def sync_stateful_set(sync: Sync[StatefulSet]) -> Iterator[Order]:
     if trigger.earlier is not None:
         _delete_after_edit(sync, range(first_updated, ordinals.stop))
     candidates = ordinals if trigger.everything else sorted({ordinal_of(pod) for pod in trigger.departed})
+    if sync.keeps_order and workload.spec.pod_management_policy != "Parallel":
+        candidates = list(islice(unready_ordinals(workload, sync.store), 1))
     missing = [ordinal for ordinal in candidates if ordinal in ordinals and _vacate(sync, ordinal)]
     before = sync.store.replaced.get(sync.ref)
     held_back = before.spec.template if isinstance(before, StatefulSet) else workload.spec.template
@@ -39,6 +44,15 @@ def sync_stateful_set(sync: Sync[StatefulSet]) -> Iterator[Order]:
 
 def ordinals_of(workload: StatefulSet) -> range:
     return range(workload.spec.ordinals.start, workload.spec.ordinals.start + replicas_of(workload))
+
+
+def unready_ordinals(workload: StatefulSet, store: Store) -> Iterator[int]:
+    """Lowest first. Those whose pod is missing or terminating are among them."""
+    key = workload.key
+    for ordinal in ordinals_of(workload):
+        pod = store.get(Pod, f"{key}-{ordinal}")
+        if not (pod and is_active(pod) and is_ready(pod)):
+            yield ordinal
 
 
 def ordinal_of(pod: Pod) -> int:

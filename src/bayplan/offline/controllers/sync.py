@@ -36,6 +36,8 @@ class Sync(Generic[WorkloadT]):
     trigger: Trigger
     store: Store
     delete_pod: Callable[[Pod], None]
+    # Whether a StatefulSet under `OrderedReady` waits for each pod to be Ready before it makes the next.
+    keeps_order: bool = False
 
     @property
     def ref(self) -> Ref:
