@@ -5,7 +5,7 @@ import numpy as np
 from bayplan.cluster import cache
 from bayplan.framework import Depends
 from tests.support.harness import Harness
-from tests.support.objects import node, pod
+from tests.support.objects import node, pod, spread
 
 
 def asking(harness, depends, key="key"):
@@ -33,6 +33,25 @@ def test_a_placement_refreshes_one_row_of_what_depends_on_pods():
     harness.add(pod("web", "1", on="b"))
     assert by_pods() == ([4000, 3000], ["b"])
     assert by_node()[1] == []
+
+
+def test_a_node_in_a_state_that_another_has_been_in_is_not_computed():
+    harness = Harness(*map(node, "abcdefgh"))
+    ask = asking(harness, Depends.NODE_RESOURCES)
+
+    harness.add(pod("one", "1", on="a"))
+    assert ask() == ([3000, 4000], ["a"])
+    harness.add(pod("two", "1", on="b"))
+    assert ask() == ([3000, 3000], [])
+
+
+def test_pods_that_arrive_before_their_nodes_may_lengthen_the_columns():
+    harness, web = Harness(node("a", zone="x")), {"app": "web"}
+    probe = pod("probe", labels=web, topologySpreadConstraints=[spread("web")])
+    assert harness.fits(probe) == harness.fits(probe) == ["a"]
+
+    harness.add(*(pod(f"early-{number}", on=f"late-{number}", labels=web) for number in range(40)))
+    assert harness.fits(probe) == ["a"]
 
 
 def test_replicas_share_a_shape_whatever_their_names_nodes_and_token_volumes():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Hashable
 from enum import Enum
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ class Depends(Enum):
     """What an answer for one node depends on, besides the pod. The less, the longer it is kept."""
 
     NODE = "that Node object alone"
+    NODE_RESOURCES = "that node's allocatable amounts and the totals requested of it, so alike nodes answer alike"
     NODE_AND_ITS_PODS = "that Node object and the pods placed on it"
     ANYTHING = "anything, so it is never kept"
 
@@ -32,7 +34,9 @@ class ChangeLog:
         self._changed_at = ints(0)
 
     def grow(self, capacity: int) -> None:
+        """It counts as a change, since arrays kept from before are too short."""
         self._changed_at = grown(self._changed_at, capacity)
+        self.version += 1
 
     def touch(self, row: int) -> None:
         self.version += 1
@@ -44,9 +48,10 @@ class ChangeLog:
 
 
 class CachedArray:
-    __slots__ = ("values", "version")
+    __slots__ = ("number", "values", "version")
 
-    def __init__(self) -> None:
+    def __init__(self, number: int) -> None:
+        self.number = number
         self.values: NDArray[Any] | None = None
         self.version = -1
 
@@ -57,12 +62,13 @@ class ArrayCache:
     def __init__(self) -> None:
         self._entries: OrderedDict[Hashable, CachedArray] = OrderedDict()
         self._bytes = 0
+        self._numbers = count()
 
     def entry(self, key: Hashable) -> CachedArray | None:
         """None the first time that a key is seen: an answer asked for only once is not worth keeping."""
         entry = self._entries.get(key)
         if entry is None:
-            self._entries[key] = CachedArray()
+            self._entries[key] = CachedArray(next(self._numbers))
             self._charge(_ENTRY_BYTES)
         else:
             self._entries.move_to_end(key)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
+import msgspec
 import numpy as np
 
 from bayplan.api.meta import Labels
@@ -22,6 +23,7 @@ from bayplan.cluster.shapes import PodInfo
 from bayplan.cluster.taints import TaintColumns
 
 _NO_NODE = Node()
+_encode = msgspec.json.Encoder().encode
 
 
 class NodeInfo:
@@ -56,6 +58,11 @@ class NodeInfo:
     @property
     def pods(self) -> Collection[PodInfo]:
         return self.placed.values()
+
+    @property
+    def resources_key(self) -> bytes:
+        """Equal for nodes that have the same room and the same totals requested."""
+        return _encode((self.allocatable, self.requested, self.scored))
 
     def count(self, pod: PodInfo, sign: int) -> None:
         """Add a placed pod (+1) or take it away (−1)."""

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayplan.api.kinds import ObjectT
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.cluster.arrays import ArrayT, Ints, Rows
-from bayplan.cluster.cache import ArrayCache, ChangeLog, Depends
+from bayplan.cluster.cache import Depends
 from bayplan.cluster.counts import MatchingPods, NodeCounts, PodQuery
+from bayplan.cluster.kept import KeptAnswers
 from bayplan.cluster.labels import Topology
 from bayplan.cluster.node_table import NodeInfo, NodeTable
 from bayplan.cluster.nodes import Nodes, Supposition
@@ -22,9 +22,6 @@ from bayplan.cluster.pod_table import PodTable
 from bayplan.cluster.shapes import PodInfo, Shapes
 
 IndexT = TypeVar("IndexT", bound="Index")
-
-# Gathering scattered rows costs about this many times as much as reading them in a run.
-_GATHER_COST = 3
 
 
 class Index:
@@ -57,7 +54,7 @@ class Cluster:
         self._objects: dict[type[Object], dict[str, Object]] = {}
         self._indexes: dict[type[Index], Index] = {}
         self._pod_indexes: list[Index] = []
-        self._cache = ArrayCache()
+        self._kept = KeptAnswers(self.node_table, lambda: self.nodes)
         self._all: Nodes | None = None
 
     # Reading
@@ -118,45 +115,18 @@ class Cluster:
 
     def cached(self, key: Hashable, depends: Depends, nodes: Nodes, compute: Callable[[Nodes], ArrayT]) -> ArrayT:
         """`compute(nodes)`, read-only. It is kept under `key`, and computed again only for rows that have changed."""
-        keepable = depends is Depends.NODE or (depends is Depends.NODE_AND_ITS_PODS and nodes.supposition is None)
-        entry = self._cache.entry(key) if keepable else None
-        if entry is None:
-            return compute(nodes)
-        table = self.node_table
-        log = table.node_changes if depends is Depends.NODE else table.all_changes
-        values: Any = entry.values
-        if values is None or len(values) != table.capacity:
-            answer = compute(self.nodes)
-            values = np.zeros(table.capacity, answer.dtype)
-            values[self.nodes.index] = answer
-            self._cache.fill(key, entry, values, log.version)
-        elif entry.version != log.version:
-            if stale := self._changed(log, entry.version):
-                values[stale.index] = compute(stale)
-            entry.version = log.version
-        return values[nodes.index]  # type: ignore[no-any-return]
+        keepable = depends is Depends.NODE or (depends is not Depends.ANYTHING and nodes.supposition is None)
+        values: Any = self._kept.by_row(key, depends, compute) if keepable else None
+        return compute(nodes) if values is None else values[nodes.index]
 
     def until_a_node_changes(self, key: Hashable, compute: Callable[[], ArrayT]) -> ArrayT:
         """`compute()`, read-only, for an array of any length that depends on all the Node objects together."""
-        entry, version = self._cache.entry(key), self.node_table.node_changes.version
-        values: NDArray[Any] | None = entry.values if entry and entry.version == version else None
-        if values is None:
-            values = compute()
-            if entry:
-                self._cache.fill(key, entry, values, version)
-        return values  # type: ignore[return-value]
-
-    def _changed(self, log: ChangeLog, version: int) -> Nodes:
-        table = self.node_table
-        if log.version == version + 1 and table.present[log.last_row]:
-            return Nodes(table, slice(log.last_row, log.last_row + 1))
-        rows = log.since(version)
-        return self.nodes if len(rows) * _GATHER_COST > table.count else Nodes(table, rows[table.present[rows]])
+        return self._kept.whole(key, compute)  # type: ignore[return-value]
 
     # Changes
 
     def forget_answers(self) -> None:
-        self._cache = ArrayCache()
+        self._kept = KeptAnswers(self.node_table, lambda: self.nodes)
 
     def set_node(self, name: str, node: Node | None) -> None:
         table = self.node_table

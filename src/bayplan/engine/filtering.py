@@ -84,8 +84,10 @@ class Filtering:
         nodes, cluster, profile = self.candidates, self.cluster, self.profile
         if self.narrowed_by:
             return self.sift(nodes)
-        fits = None
+        fits, states = None, self.states
         for group in profile.kept_filters:
+            if len(group.plugins) == 1 and states.get(group.plugins[0]) is SKIP:
+                continue
             key = self.pod.shape.parsed(group.cache_key)
             kept = cluster.cached(key, group.depends, nodes, partial(self._passing, group.plugins))
             fits = kept if fits is None else fits & kept

@@ -10,7 +10,7 @@ from bayplan.config.extension_points import resolve
 from bayplan.framework import Depends, Handle, Plugin, Shape
 from bayplan.framework.arguments import read_args
 
-_KEPT = (Depends.NODE, Depends.NODE_AND_ITS_PODS)
+_KEPT = (Depends.NODE, Depends.NODE_RESOURCES, Depends.NODE_AND_ITS_PODS)
 _group_numbers = count()
 
 

@@ -15,7 +15,7 @@ Requests: TypeAlias = tuple[tuple[str, int], ...]
 
 class NodeResourcesBalancedAllocation(Plugin):
     name = "NodeResourcesBalancedAllocation"
-    depends_on = Depends.NODE_AND_ITS_PODS
+    depends_on = Depends.NODE_RESOURCES
     optional_points = ("preScore",)
     args: NodeResourcesBalancedAllocationArgs
 

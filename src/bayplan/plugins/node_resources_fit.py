@@ -44,7 +44,7 @@ Needs: TypeAlias = tuple[tuple[str, int], ...]
 
 class NodeResourcesFit(Plugin):
     name = "NodeResourcesFit"
-    depends_on = Depends.NODE_AND_ITS_PODS
+    depends_on = Depends.NODE_RESOURCES
     optional_points = ("preScore",)
     args: NodeResourcesFitArgs
 

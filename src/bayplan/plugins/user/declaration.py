@@ -75,7 +75,7 @@ def _wrong_attributes(plugin: type[Plugin]) -> Iterator[str]:
     if not isinstance(name, str) or not name or not name.isprintable():
         yield f'it needs the name that a configuration knows it by; add name = "{plugin.__name__}"'
     if not isinstance(plugin.depends_on, Depends):
-        yield "depends_on must be Depends.NODE, Depends.NODE_AND_ITS_PODS or Depends.ANYTHING"
+        yield f"depends_on must be one of {', '.join(map(str, Depends))}"
     for attribute in ("kinds", "pod_annotations", "optional_points"):
         if not isinstance(getattr(plugin, attribute), tuple | list):
             yield f"{attribute} must be a tuple; for one item write (item,)"
