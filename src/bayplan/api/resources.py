@@ -35,6 +35,13 @@ def format_amount(name: str, amount: int) -> str:
     return format_milli(amount if name == CPU else amount * 1000)
 
 
+def format_roughly(name: str, amount: int) -> str:
+    """A real node's memory is an odd number of kibibytes, which nobody wants to read: it is rounded down."""
+    is_bytes = name != CPU and (name in NATIVE_RESOURCES or name.startswith("hugepages-"))
+    exact = format_amount(name, amount)
+    return format_amount(name, amount >> 20 << 20) if is_bytes and len(exact) > 6 and amount >= 2**24 else exact
+
+
 def amounts(resources: ResourceList) -> Amounts:
     return {name: _round_up(name, milli) for name, milli in _parse(resources).items()}
 

@@ -11,13 +11,12 @@ import numpy as np
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.resources import (
-    CPU,
-    MEMORY,
     NATIVE_RESOURCES,
     PODS,
     Amounts,
     amounts,
     format_amount,
+    format_roughly,
     is_extended,
 )
 from bayplan.config.plugin_args import NodeResourcesFitArgs
@@ -172,11 +171,7 @@ def _pod_limit(nodes: Nodes, position: int) -> str:
 
 def _free(nodes: Nodes, resource: str, position: int) -> str:
     node = nodes[position]
-    free = max(node.allocatable.get(resource, 0) - node.requested.get(resource, 0), 0)
-    # A real node's free memory is an odd number of kibibytes; nobody wants to read that.
-    is_bytes = resource != CPU and (resource in NATIVE_RESOURCES or resource.startswith("hugepages-"))
-    exact = format_amount(resource, free)
-    return format_amount(MEMORY, free >> 20 << 20) if is_bytes and len(exact) > 6 and free >= 2**24 else exact
+    return format_roughly(resource, max(node.allocatable.get(resource, 0) - node.requested.get(resource, 0), 0))
 
 
 def _detail(nodes: Nodes, resource: str, needed: int, position: int) -> str:
