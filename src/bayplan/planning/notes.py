@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
-from bayplan.api.resources import CPU, NATIVE_RESOURCES, format_amount, pod_requests
+from bayplan.api.resources import format_amount, format_roughly, pod_requests
 from bayplan.engine.explanation import Explanation
 from bayplan.planning.fixes.proposals import INSUFFICIENT
-
-_MEBI = 2**20
 
 
 def notes_on_room(explanation: Explanation, pod: Pod) -> Iterator[str]:
@@ -30,24 +28,17 @@ def notes_on_room(explanation: Explanation, pod: Pod) -> Iterator[str]:
     largest = {name: int(nodes.allocatable(name).max()) for name in free}
     if too_small := [name for name in free if largest[name] < requests[name]]:
         for name in filter(largest.get, too_small):
-            most = _rounded(name, largest[name])
+            most = format_roughly(name, largest[name])
             yield f"No {which} is large enough even when empty: the most {name} that one offers is {most}."
     elif len(nodes) > 1 and all(sum(free[name]) >= requests[name] for name in free):
         scattered = [name for name in free if max(free[name]) < requests[name]]
         for name in scattered:
             yield (
-                f"The room exists but is fragmented: {len(nodes):,} {which}s have {_rounded(name, sum(free[name]))} "
+                f"The room exists but is fragmented: {len(nodes):,} {which}s have {format_roughly(name, sum(free[name]))} "
                 f"{name} free in total, and none has the {format_amount(name, requests[name])} that the pod needs."
             )
         if not scattered and len(free) > 1 and not explanation.remedy.victims:
             yield f"The room exists but is fragmented: no one {which} has enough of {' and '.join(free)} together."
-
-
-def _rounded(resource: str, amount: int) -> str:
-    is_bytes = resource != CPU and resource in NATIVE_RESOURCES
-    return format_amount(
-        resource, amount - amount % _MEBI if is_bytes and amount % 10**6 and amount > _MEBI else amount
-    )
 
 
 def why_still_pending(pod: Pod) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bayplan.api.resources import PODS, format_amount
+from bayplan.api.resources import PODS, format_roughly
 from bayplan.planning.capacity import NodesResult, ReplicasResult
 from bayplan.report.page import Page, counted, listed
 from bayplan.report.verdict_text import write_why_not
@@ -69,7 +69,7 @@ def _daemons(result: NodesResult) -> str:
     if not result.daemons:
         return "The input has no DaemonSet that would run on a new node."
     taken = [
-        f"{format_amount(name, amount)} of its {format_amount(name, result.allocatable.get(name, 0))} {name}"
+        f"{format_roughly(name, amount)} of its {format_roughly(name, result.allocatable.get(name, 0))} {name}"
         for name, amount in result.daemons.items()
         if amount and name != PODS
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -81,13 +80,3 @@ class Draft:
                 engine.delete(obj)
             if is_node_edited:
                 engine.apply(self.node)
-
-
-def least(low: int, high: int, suffices: Callable[[int], bool]) -> int | None:
-    """The least number from `low` to `high` that suffices, if every larger one does too. Quick near `low`."""
-    step = 1
-    while not suffices(enough := min(low + step - 1, high)):
-        if enough == high:
-            return None
-        low, step = enough + 1, 2 * step
-    return low + bisect_left(range(low, enough), True, key=suffices)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from bayplan.api.meta import HOSTNAME_LABEL
 from bayplan.api.pod import Container, PodAffinityTerm, PodSpec, TopologySpreadConstraint, WeightedPodAffinityTerm
 from bayplan.api.selectors import selector_or_nothing
 from bayplan.offline.admission.requests import map_containers
-from bayplan.planning.fixes.edits import Cost, Draft, Edit, least
+from bayplan.planning.fixes.edits import Cost, Draft, Edit
 
 Rule = Literal["pod_affinity", "pod_anti_affinity"]
 
@@ -31,21 +32,24 @@ def relax_spread(draft: Draft) -> Iterator[Edit]:
 
 
 def _relaxations(draft: Draft, constraint: TopologySpreadConstraint) -> Iterator[Edit]:
-    key = constraint.topology_key
-    subject, passes = f"the {key} spread constraint", partial(_passes, draft, key)
+    key, domains = constraint.topology_key, constraint.min_domains or 1
+    subject = f"the {key} spread constraint"
+
+    def helps(**fields: Any) -> bool:
+        return _passes(draft, key, **fields) or draft.fits(partial(_with_constraint, key=key, **fields))
 
     def edit(text: str, cost: Cost, **fields: Any) -> Edit:
         return Edit(text, f"{key} {' '.join(fields)}", cost, partial(_with_constraint, key=key, **fields))
 
-    if passes(node_taints_policy="Honor"):
+    if constraint.node_taints_policy != "Honor" and helps(node_taints_policy="Honor"):
         yield edit(f"set nodeTaintsPolicy: Honor on {subject}", Cost.SLIGHT, node_taints_policy="Honor")
-    if passes(node_affinity_policy="Honor"):
+    if constraint.node_affinity_policy == "Ignore" and helps(node_affinity_policy="Honor"):
         yield edit(f"set nodeAffinityPolicy: Honor on {subject}", Cost.SLIGHT, node_affinity_policy="Honor")
-    if (asked := constraint.min_domains) and (
-        fewer := least(1, asked - 1, lambda n: passes(min_domains=asked - n)) if asked > 1 else None
-    ):
-        yield edit(f"lower minDomains of {subject} to {asked - fewer}", Cost.MODEST, min_domains=asked - fewer)
-    if skew := _least_skew(draft, constraint):
+    if domains > 1 and helps(min_domains=1):
+        most = _first(range(1, domains + 1), lambda count: not helps(min_domains=count)) - 1
+        yield edit(f"lower minDomains of {subject} to {most}", Cost.MODEST, min_domains=most)
+    if helps(max_skew=_ANY_SKEW):
+        skew = _first(range(constraint.max_skew + 1, _ANY_SKEW + 1), lambda skew: helps(max_skew=skew))
         yield edit(f"raise maxSkew of {subject} to {skew}", Cost.MODEST, max_skew=skew)
     # Two constraints may not have the same key and the same `whenUnsatisfiable`.
     if sum(each.topology_key == key for each in draft.spec.topology_spread_constraints) > 1:
@@ -53,18 +57,17 @@ def _relaxations(draft: Draft, constraint: TopologySpreadConstraint) -> Iterator
             f"drop {subject} that says {_HARD}", f"{key} dropped", Cost.GREAT, partial(_without_constraint, key=key)
         )
     else:
-        also = ", and drop its minDomains" if constraint.min_domains else ""
+        also = " (without its minDomains)" if constraint.min_domains else ""
         text = f"set whenUnsatisfiable: {_SOFT} on {subject}{also}"
         yield edit(text, Cost.GREAT, when_unsatisfiable=_SOFT, min_domains=None)
 
 
-def _least_skew(draft: Draft, constraint: TopologySpreadConstraint) -> int | None:
-    key, low = constraint.topology_key, constraint.max_skew + 1
-    if not _passes(draft, key, max_skew=_ANY_SKEW):
-        return None
-    here = least(low, _ANY_SKEW, lambda skew: _passes(draft, key, max_skew=skew)) or _ANY_SKEW
-    # Another node may need less.
-    return least(low, here, lambda skew: skew == here or draft.fits(partial(_with_constraint, key=key, max_skew=skew)))
+def _first(numbers: range, holds: Callable[[int], bool]) -> int:
+    """The first from which on it holds, or else the last. Quick when that is near the start."""
+    end = 1
+    while end < len(numbers) and not holds(numbers[end - 1]):
+        end *= 2
+    return numbers[bisect_left(numbers, True, end // 2, min(end, len(numbers)) - 1, key=holds)]
 
 
 def _passes(draft: Draft, key: str, **fields: Any) -> bool:

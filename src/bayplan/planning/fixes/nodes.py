@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from difflib import SequenceMatcher
+from difflib import get_close_matches
 from functools import partial
 
+import numpy as np
 from msgspec.structs import replace
 
 from bayplan.api.node import UNSCHEDULABLE_TAINT, Node, Toleration, untolerated
@@ -22,6 +23,7 @@ _ROLES = ("node-role.kubernetes.io", "node-restriction.kubernetes.io")
 # The DaemonSet controller pins by name, and another architecture or system would not run the image.
 _INDISPENSABLE = ("metadata.name", "kubernetes.io/os", "kubernetes.io/arch")
 _LIKENESS_OF_A_TYPO = 0.8
+_MOST_VALUES_COMPARED = 200
 
 
 def uncordon(draft: Draft) -> Iterator[Edit]:
@@ -82,29 +84,30 @@ def _relax_selector(draft: Draft, key: str, value: str) -> Iterator[Edit]:
     def selecting(spec: PodSpec, instead: dict[str, str]) -> PodSpec:
         return replace(spec, node_selector={k: v for k, v in spec.node_selector.items() if k != key} | instead)
 
-    if meant := _probably_meant(draft, key, value):
-        text = f"change {key}={value} in the nodeSelector to {'='.join(meant)}"
-        yield Edit(text, f"respell {key}", Cost.SLIGHT, partial(selecting, instead=dict([meant])))
+    for meant in _probably_meant(draft, key, value):
+        change = partial(selecting, instead=dict([meant]))
+        if meant in draft.node.metadata.labels.items() or draft.fits(change):
+            yield Edit(f"change {key}={value} in the nodeSelector to {'='.join(meant)}", "respell", Cost.SLIGHT, change)
+            break
     if key not in _INDISPENSABLE:
         yield Edit(
             f"drop {key}={value} from the nodeSelector", f"drop {key}", Cost.GREAT, partial(selecting, instead={})
         )
 
 
-def _probably_meant(draft: Draft, key: str, value: str) -> tuple[str, str] | None:
-    """A label of the node that is spelt much like one that no node has."""
-    if draft.engine.cluster.topology(key).domain(value) is not None:
-        return None
-    for other_key, other_value in draft.node.metadata.labels.items():
-        if other_key == key and _is_misspelt(value, other_value):
-            return key, other_value
-        if other_value == value and other_key not in draft.spec.node_selector and _is_misspelt(key, other_key):
-            return other_key, value
-    return None
+def _probably_meant(draft: Draft, key: str, value: str) -> Iterator[tuple[str, str]]:
+    """Labels that are spelt much like this one, if no node has it."""
+    topology, labels = draft.engine.cluster.topology(key), draft.node.metadata.labels
+    if topology.domain(value) is None:
+        values = [topology.value(domain) for domain in np.unique(topology.domains)[:_MOST_VALUES_COMPARED].tolist()]
+        keys = [each for each in labels if labels[each] == value and each not in draft.spec.node_selector]
+        yield from ((key, each) for each in _spelt_like(value, values))
+        yield from ((each, value) for each in _spelt_like(key, keys))
 
 
-def _is_misspelt(given: str, known: str) -> bool:
-    return SequenceMatcher(None, given.lower(), known.lower()).ratio() >= _LIKENESS_OF_A_TYPO
+def _spelt_like(given: str, known: list[str]) -> list[str]:
+    by_lower_case = {each.lower(): each for each in known if each}
+    return [by_lower_case[each] for each in get_close_matches(given.lower(), by_lower_case, 1, _LIKENESS_OF_A_TYPO)]
 
 
 def _relax_requirement(draft: Draft, unmet: Requirement) -> Iterator[Edit]:

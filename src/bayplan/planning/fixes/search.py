@@ -112,7 +112,7 @@ def _proved(start: Draft, edits: Edits) -> Fix | None:
     """The whole of an attempt, with scores and extenders, must give the pod a node."""
     with start.edited(edits) as draft:
         explanation = draft.engine.explain(draft.pod)
-        if not explanation.best:
+        if not explanation.best or (draft.is_new_node and draft.node.key not in explanation.feasible.names):
             return None
         altered = (new for old, new in ((start.pod, draft.pod), (start.node, draft.node)) if new != old)
         added = [obj for edit in edits for obj in edit.added]

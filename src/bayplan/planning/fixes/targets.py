@@ -39,7 +39,7 @@ class Targets:
         return self._best(faults, np.minimum(self._shares(nodes.free), 1).sum(axis=0), hopeful)[:_TARGETS]
 
     def models(self) -> list[Node]:
-        """For a new node: those that are large enough, and that differ least from what the pod asks."""
+        """For a new node: those that differ least from what the pod asks, and of them the largest."""
         shares = self._shares(self._nodes.allocatable)
         faults = [
             count
@@ -48,7 +48,7 @@ class Targets:
             for count in self._edits_needed(blocker.reason, blocker.nodes, is_new=True)
         ]
         headroom = shares.min(axis=0, initial=np.inf)
-        return self._best(faults, headroom, headroom >= 1)[:_MODELS]
+        return self._best([*faults, *(shares < 1)], headroom, headroom > 0)[:_MODELS]
 
     def _shares(self, amount: Callable[[str], Ints]) -> Floats:
         """For each requested resource and each node, the amount as a multiple of the request."""

@@ -1,0 +1,104 @@
+"""How many more nodes place what is pending."""
+
+from random import Random
+
+import pytest
+
+from bayplan.planning.capacity import nodes_needed
+from tests.offline.clusters import dump, scenario, simulated
+from tests.support.command import bayplan, write_objects
+from tests.support.objects import apart, deployment, node, obj, pod, priority_class, taint, term, workload
+
+AGENT = workload("DaemonSet", "agent", cpu="1")
+
+
+def needed(*objects):
+    return nodes_needed(scenario(*objects), "a")
+
+
+def test_no_node_is_needed_where_all_fits():
+    result = needed(node("a"), deployment("web", 4, "1"))
+
+    assert (result.ok, result.count, result.limit) == (True, 0, None)
+
+
+def test_new_nodes_are_charged_for_their_daemons():
+    assert needed(node("a"), deployment("web", 12, "1")).count == 2
+    assert needed(node("a"), AGENT, deployment("web", 12, "1")).count == 3
+
+
+def test_a_daemon_set_that_the_dump_lacks_is_known_by_its_pod():
+    result = needed(*dump(AGENT, without=["DaemonSet"]), deployment("web", 13, "1"))
+
+    assert (result.count, result.daemons) == (3, {"cpu": 1000, "pods": 1})
+
+
+def test_each_new_node_is_a_host_of_its_own():
+    assert needed(node("a"), deployment("web", 12, affinity=apart(term("web")))).count == 11
+
+
+def test_a_new_node_keeps_its_models_taints_but_not_its_cordon():
+    assert needed(node("a", unschedulable=True), pod("web")).count == 1
+    assert not needed(node("a", taints=[taint("special")]), pod("web")).ok
+
+
+def test_nobody_is_preempted_to_save_a_node():
+    full = [node("a"), priority_class("high", 100), pod("batch", "4", on="a")]
+
+    assert needed(*full, pod("web", "1", priorityClassName="high")).count == 1
+
+
+def test_the_pods_that_no_such_node_helps_are_named_and_the_rest_counted():
+    quota = obj("v1", "ResourceQuota", "none", "shop", spec={"hard": {"pods": 0}})
+    hopeless = [
+        pod("huge", "8"),
+        pod("picky", nodeSelector={"disk": "ssd"}),
+        pod("gated", schedulingGates=[{"name": "wait"}]),
+        pod("over", namespace="shop"),
+    ]
+
+    result = needed(node("a"), quota, *hopeless, deployment("web", 9, "1"))
+
+    assert (result.ok, result.count) == (False, 2)
+    assert {each.pod: each.message.partition(", requested")[0] for each in result.unhelped} == {
+        "default/huge": "on a new node: Insufficient cpu",
+        "default/picky": "on a new node: didn't match Pod's node affinity/selector",
+        "default/gated": "waiting for scheduling gates: [wait]",
+        "shop/over": 'pods "over" is forbidden: exceeded quota: none',
+    }
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_simulate_agrees_that_so_many_are_enough_and_one_fewer_is_not(seed):
+    random = Random(seed)
+    workloads = [
+        deployment(name, random.randint(2, 9), random.choice(["300m", "1", "1700m", "3"]), affinity=affinity)
+        for name, affinity in (("web", None), ("api", None), ("db", apart(term("db"))))
+    ]
+
+    def places_all(count):
+        new_nodes = [node(f"a-new-{number + 1}", "3") for number in range(count)]
+        return simulated(node("a", "3"), *new_nodes, *workloads).ok
+
+    count = needed(node("a", "3"), *workloads).count
+
+    assert places_all(count)
+    assert not places_all(count - 1)
+
+
+def test_the_command_gives_the_count_and_those_left(tmp_path):
+    path = write_objects(tmp_path / "in.json", node("a"), AGENT, deployment("web", 7, "1"), deployment("big", 2, "4"))
+
+    outcome = bayplan("capacity", "-f", path, "--add-nodes-like", "a")
+    answer = bayplan("capacity", "-f", path, "--add-nodes-like", "a", "-o", "json").json
+
+    assert outcome.out.splitlines() == [
+        "2 more nodes like a would place 8 of the 10 pending pods.",
+        "With no new node, 4 of them would be placed.",
+        "Each new node is charged for 1 DaemonSet pod: 1 of its 4 cpu.",
+        "",
+        "No number of such nodes helps these",
+        "  WORKLOAD                PODS  WHY",
+        "  Deployment default/big  2     on a new node: Insufficient cpu",
+    ]
+    assert (outcome.status, answer["count"], len(answer["unplaced"])) == (1, 2, 2)
