@@ -1,8 +1,8 @@
 import signal
 
 from tests.support.control_plane import wait_for
-from tests.support.faulty_proxy import answer, delay, lose_reply
-from tests.support.live import bound, node_of, pods_by_node, settled
+from tests.support.faulty_proxy import answer, lose_reply, stay_silent
+from tests.support.live import bound, condition, node_of, pods_by_node, settled
 from tests.support.objects import node, obj, pod
 from tests.support.scheduler_process import SHORT_LEASE, SchedulerProcess
 
@@ -20,7 +20,7 @@ def test_a_standby_finishes_the_burst_of_a_leader_that_is_killed(plane):
     for name in "abc":
         plane.create(node(name, "10"))
     doomed = leader(plane, qps=10, burst=5)
-    standby = SchedulerProcess(plane, leaderElection=SHORT_LEASE).ready()
+    standby = SchedulerProcess(plane, leaderElection=LONG_LEASE).ready()
     for index in range(35):
         plane.create(pod(f"web-{index}", "1"))
     wait_for(lambda: pods_by_node(plane), "first binding")
@@ -34,11 +34,14 @@ def test_a_standby_finishes_the_burst_of_a_leader_that_is_killed(plane):
 
 def test_the_lease_passes_to_kube_scheduler_and_back_without_expiring(plane, proxy):
     plane.create(node("a"))
-    proxy.on("POST", "/binding", delay(1))
+    binding = proxy.hold("POST", "/binding")
     first = leader(plane, LONG_LEASE, kubeconfig=proxy.kubeconfig)
     in_flight = plane.create(pod("in-flight"))
-    wait_for(lambda: proxy.requests("POST", "/binding"), "binding")
+    binding.arrived()
     first.process.terminate()
+    first.logged("Stopping")
+    assert plane.get(LEASE)["spec"]["holderIdentity"]
+    binding.release()
 
     assert first.process.wait(30) == 0
     assert (node_of(plane, in_flight), plane.get(LEASE)["spec"]["holderIdentity"]) == ("a", "")
@@ -66,9 +69,21 @@ def test_a_leader_that_wakes_from_a_long_pause_writes_nothing(plane, proxy):
     plane.create(node("a"))
     sleeper = leader(plane, kubeconfig=proxy.kubeconfig)
     sleeper.process.send_signal(signal.SIGSTOP)
-    plane.create(pod("web", schedulerName="default-scheduler"))
-    leader(plane, profiles=[{"schedulerName": "other"}])
+    plane.create(pod("web"))
+    leader(plane, LONG_LEASE, profiles=[{"schedulerName": "other"}])
     sleeper.process.send_signal(signal.SIGCONT)
 
     assert sleeper.process.wait(30) == 1
     assert not proxy.requests("POST", "/binding")
+
+
+def test_a_standby_whose_watch_died_unnoticed_catches_up_before_it_decides(plane, proxy):
+    plane.create(LEASE | {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 600}})
+    plane.create(node("a", "4"))
+    web = plane.create(pod("web", "4"))
+    proxy.on("GET", "/pods?watch", stay_silent, times=1)
+    SchedulerProcess(plane, kubeconfig=proxy.kubeconfig, leaderElection=LONG_LEASE).ready()
+    plane.create(pod("unseen", "4", on="a"))
+    plane.patch(LEASE, spec={"holderIdentity": ""})
+
+    assert condition(plane, web).get("reason") == "Unschedulable"

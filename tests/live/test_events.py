@@ -6,14 +6,9 @@ from bayplan.api import kinds
 from bayplan.api.pod import Pod
 from bayplan.live import events as recording
 from bayplan.live.events import FAILED_SCHEDULING, EventRecorder
-from bayplan.live.pacing import Lane
 from tests.support.faulty_proxy import lose_reply
-from tests.support.live import client_of, events, running
+from tests.support.live import client_of, events, open_lane, running
 from tests.support.objects import pod
-
-
-def open_lane():
-    return Lane(qps=-1, burst=0, width=1, may_write=lambda: True)
 
 
 @asynccontextmanager

@@ -25,8 +25,8 @@ def test_a_burst_through_every_kind_of_fault(plane, proxy):
         proxy.on("PATCH", "/status", lose_reply, every=3),
         proxy.on("GET", "/pods?watch", expire_watch, every=2),
         proxy.on("GET", "/pods?limit", answer(500), every=2),
-        proxy.on("GET", "/pods/", reset, every=3),
     ]
+    proxy.on("GET", "/pods/", reset, every=2)  # needed only if the watch is slow to tell
     SchedulerProcess(plane, kubeconfig=proxy.kubeconfig).ready()
     for index in range(70):
         plane.create(pod(f"web-{index}", "1"))
@@ -70,21 +70,21 @@ def test_a_namesake_gets_neither_the_binding_nor_the_deletion_of_the_pod_that_it
     plane.create(priority_class("high", 100))
     plane.create(node("a", "4"))
     victim = plane.create(pod("low", "3", on="a"))
-    proxy.on("POST", "/web/binding", delay(1), times=1)
-    proxy.on("DELETE", "/low", delay(1), times=1)
+    binding, deletion = proxy.hold("POST", "/web/binding"), proxy.hold("DELETE", "/low")
     SchedulerProcess(plane, kubeconfig=proxy.kubeconfig).ready()
 
     web = plane.create(pod("web", "1"))
-    wait_for(lambda: proxy.requests("POST", "/web/binding"), "binding")
+    binding.arrived()
     plane.delete(web)
     huge_web = plane.create(pod("web", "64"))
+    binding.release()
     big = plane.create(pod("big", "4", priorityClassName="high"))
-    wait_for(lambda: proxy.requests("DELETE", "/low"), "deletion")
+    deletion.arrived()
     plane.delete(victim)
     innocent = plane.create(pod("low", on="elsewhere"))
+    deletion.release()
 
     assert bound(plane, big) == "a"
-    wait_for(lambda: proxy.is_idle, "end of the delayed requests")
     assert node_of(plane, huge_web) is None
     assert "deletionTimestamp" not in plane.get(innocent)["metadata"]
 
@@ -92,12 +92,12 @@ def test_a_namesake_gets_neither_the_binding_nor_the_deletion_of_the_pod_that_it
 def test_a_pod_that_a_rival_binds_first_is_counted_where_the_rival_put_it(plane, proxy):
     plane.create(node("roomy", "8"))
     plane.create(node("tight", "4"))
-    proxy.on("POST", "/contested/binding", delay(1), times=1)
+    binding = proxy.hold("POST", "/contested/binding")
     SchedulerProcess(plane, kubeconfig=proxy.kubeconfig).ready()
     contested = plane.create(pod("contested", "4"))
-    wait_for(lambda: proxy.requests("POST", "/contested/binding"), "binding")
+    binding.arrived()
     bind_as_a_rival(plane, contested, "tight")
-    wait_for(lambda: proxy.is_idle, "end of the delayed request")
+    binding.release()
     for index in range(3):
         plane.create(pod(f"web-{index}", "4"))
 
@@ -107,13 +107,13 @@ def test_a_pod_that_a_rival_binds_first_is_counted_where_the_rival_put_it(plane,
 
 def test_a_late_report_of_failure_does_not_mark_a_bound_pod(plane, proxy):
     plane.create(node("a", "1"))
-    proxy.on("PATCH", "/status", delay(1), times=1)
+    report = proxy.hold("PATCH", "/status")
     SchedulerProcess(plane, kubeconfig=proxy.kubeconfig).ready()
     web = plane.create(pod("web", "4"))
-    wait_for(lambda: proxy.requests("PATCH", "/status"), "report")
+    report.arrived()
     bind_as_a_rival(plane, web, "a")
+    report.release()
 
-    wait_for(lambda: proxy.is_idle, "end of the delayed request")
     assert condition(plane, web)["status"] == "True"
 
 

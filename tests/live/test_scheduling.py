@@ -1,4 +1,6 @@
-from tests.support.control_plane import ControlPlane, wait_for
+import time
+
+from tests.support.control_plane import wait_for
 from tests.support.faulty_proxy import answer, rewrite
 from tests.support.live import bound, condition, events, node_of, settled
 from tests.support.objects import node, pod, priority_class
@@ -59,13 +61,14 @@ def test_a_pod_that_came_before_its_node_takes_its_room(plane):
 
 def test_writes_keep_within_qps_and_burst(plane, proxy):
     plane.create(node("a"))
-    for index in range(25):
+    SchedulerProcess(plane, kubeconfig=proxy.kubeconfig, qps=10, burst=5).ready()
+    start = time.monotonic()
+    for index in range(20):
         plane.create(pod(f"web-{index}"))
-    SchedulerProcess(plane, kubeconfig=proxy.kubeconfig, qps=10, burst=5)
 
-    assert settled(plane) == {"a": 25}
-    bindings = proxy.requests("POST", "/binding")
-    assert bindings[-1].at - bindings[0].at > 1.5
+    assert settled(plane) == {"a": 20}
+    for count, binding in enumerate(proxy.requests("POST", "/binding"), 1):
+        assert count <= 5 + 10 * (binding.at - start)
 
 
 def test_a_node_with_a_pod_that_cannot_be_read_takes_no_more_until_it_goes(plane, proxy):
@@ -83,23 +86,16 @@ def test_a_node_with_a_pod_that_cannot_be_read_takes_no_more_until_it_goes(plane
     assert bound(plane, large) == "a"
 
 
-def test_a_server_without_an_api_group_is_scheduled_for(control_plane):
-    with ControlPlane(["--runtime-config=resource.k8s.io/v1=false,policy/v1=false"]) as plane:
-        plane.create(node("a"))
-        scheduler = SchedulerProcess(plane).ready()
-
-        assert bound(plane, plane.create(pod("web"))) == "a"
-        assert "does not have this kind" in scheduler.logged("poddisruptionbudgets")[0]
-
-
-def test_a_kind_that_is_forbidden_because_it_does_not_exist_is_no_fault(plane, proxy):
-    """An older server's stock roles do not mention the kinds of later versions."""
+def test_a_server_without_some_api_groups_is_scheduled_for(plane, proxy):
     plane.create(node("a"))
-    proxy.on("GET", "/apis/policy/v1/", answer(403))
+    # An older server's stock roles do not mention the kinds of later versions, so those are forbidden, not missing.
+    proxy.on("GET", "/apis/resource.k8s.io/v1/", answer(403))
+    proxy.on("GET", "/apis/resource.k8s.io/v1", answer(404))
     proxy.on("GET", "/apis/policy/v1", answer(404))
-    SchedulerProcess(plane, kubeconfig=proxy.kubeconfig).ready()
+    scheduler = SchedulerProcess(plane, kubeconfig=proxy.kubeconfig).ready()
 
     assert bound(plane, plane.create(pod("web"))) == "a"
+    assert "does not have this kind" in scheduler.logged("resourceclaims")[0]
 
 
 def test_a_shadow_writes_nothing_and_counts_the_bindings_that_it_would_have_refused(plane, proxy):

@@ -20,7 +20,6 @@ class Seen:
     method: str
     target: str
     at: float
-    is_over: bool = False
 
 
 @dataclass
@@ -50,6 +49,30 @@ def delay(seconds):
         return await proxy.forward(request)
 
     return fault
+
+
+class Held:
+    """The request waits until the test lets it go."""
+
+    def __init__(self):
+        self._arrived, self._released, self._answered = (threading.Event() for _ in range(3))
+
+    def arrived(self):
+        assert self._arrived.wait(60), "no request came"
+
+    def release(self):
+        """Returns once the server has answered."""
+        self._released.set()
+        assert self._answered.wait(60), "the server did not answer"
+
+    async def __call__(self, proxy, request):
+        self._arrived.set()
+        while not self._released.is_set():
+            await asyncio.sleep(0.02)
+        try:
+            return await proxy.forward(request)
+        finally:
+            self._answered.set()
 
 
 def rewrite(old, new):
@@ -123,16 +146,14 @@ class FaultyProxy:
         self._rules.append(Rule(method, fragment, fault, times, every))
         return self._rules[-1]
 
+    def hold(self, method, fragment):
+        return self.on(method, fragment, Held(), times=1).fault
+
     def heal(self):
         self._rules = []
 
     def cut_watches(self):
         asyncio.run_coroutine_threadsafe(self._cut_watches(), self._loop).result()
-
-    @property
-    def is_idle(self):
-        """Whether no write is under way."""
-        return all(seen.is_over for seen in self.seen if seen.method != "GET")
 
     def requests(self, method, fragment=""):
         return [seen for seen in self.seen if seen.method == method and fragment in seen.target]
@@ -151,16 +172,13 @@ class FaultyProxy:
             return response
 
     async def _handle(self, request):
-        seen = Seen(request.method, request.path_qs, time.monotonic())
-        self.seen.append(seen)
+        self.seen.append(Seen(request.method, request.path_qs, time.monotonic()))
         if "watch" in request.query:
             self._watches.add(request.transport)
         try:
             return await self._fault_for(request)(self, request)
         except (aiohttp.ClientError, ConnectionError):
             return await reset(self, request) if request.transport else web.Response()
-        finally:
-            seen.is_over = True
 
     def _fault_for(self, request):
         for rule in self._rules:

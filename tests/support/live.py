@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from bayplan.live.client import Client
 from bayplan.live.credentials import Credentials, Source
+from bayplan.live.pacing import Lane
 from tests.support.control_plane import wait_for
 
 
@@ -47,6 +48,10 @@ def settled(plane):
 
 def client_of(kubeconfig):
     return Client(Credentials(Source(str(kubeconfig))))
+
+
+def open_lane():
+    return Lane(qps=-1, burst=0, width=1, may_write=lambda: True)
 
 
 @asynccontextmanager
