@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import cliffs, decide, dump, live, size, startup, turnover
+from benchmarks import cliffs, decide, drain, dump, live, size, startup, turnover
 from benchmarks.settings import Settings
 
-BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in (decide, live, size, dump, startup, cliffs, turnover)}
+_IN_ORDER = decide, live, size, dump, startup, cliffs, turnover, drain
+BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in _IN_ORDER}
 _WORKLOADS = {name: getattr(benchmark, "RACED", ()) for name, benchmark in BENCHMARKS.items()}
 
 

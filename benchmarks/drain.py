@@ -1,0 +1,44 @@
+"""`drain --each node` beside placing the same pods: ten a node, of a Deployment for every ten nodes."""
+
+import time
+
+from bayplan.cli.inputs import Input
+from bayplan.planning.drain import drain_each
+from bayplan.planning.simulate import new_simulation
+from benchmarks.programs import scratch_file
+from benchmarks.workloads import nodes, over_zones
+from tests.support.command import write_objects
+from tests.support.objects import deployment, obj
+
+RACED = ("plain", "budgets")
+_REPLICAS = 100
+
+
+def measure(settings):
+    for name in settings.chosen_from(RACED):
+        with scratch_file("cluster.json") as file:
+            scenario = Input(files=(str(write_objects(file, *_cluster(settings.node_count, name))),)).load()
+        placing, _ = _cpu_seconds(new_simulation(scenario).run)
+        draining, survey = _cpu_seconds(drain_each, scenario, "node")
+        assert survey.ok
+        moved = sum(len(target.pods) for target in survey.targets.values())
+        sides = f"placing {moved} pods: {placing:.2f} s | draining each node: {draining:.2f} s"
+        yield f"{name:14} {draining / placing:4.1f}× the CPU time | {sides}"
+
+
+def _cluster(node_count, name):
+    """With budgets, each Deployment has one, and every other is spread over zones."""
+    objects = nodes(node_count, "16")
+    for number, app in enumerate(f"app-{i}" for i in range(node_count // 10)):
+        rules = over_zones(app) if name == "budgets" and number % 2 else {}
+        objects.append(deployment(app, _REPLICAS, f"{100 + number % 50 * 10}m", "500Mi", **rules))
+        if name == "budgets":
+            spec = {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": 1}
+            objects.append(obj("policy/v1", "PodDisruptionBudget", app, "default", spec=spec))
+    return objects
+
+
+def _cpu_seconds(function, *arguments):
+    started = time.process_time()
+    result = function(*arguments)
+    return time.process_time() - started, result
