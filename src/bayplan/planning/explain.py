@@ -18,6 +18,7 @@ from bayplan.offline.admission import ApiServer
 from bayplan.offline.pods import is_pending
 from bayplan.offline.store import Store
 from bayplan.planning.fixes import Fix, find_fixes
+from bayplan.planning.gangs import fellow_members
 from bayplan.planning.names import find_pods
 from bayplan.planning.notes import notes_on_room, why_still_pending
 from bayplan.planning.obstacles import Obstacle, obstacles
@@ -185,12 +186,12 @@ class _Trial(Observer):
 
     def run(self, engine: Engine, pending: list[Pod], tried: list[Pod]) -> set[str]:
         """The keys of those placed. Nothing is written, and the engine ends as it began."""
-        keys = {pod.key for pod in tried}
+        keys = {pod.key for pod in (*tried, *fellow_members(tried, pending))}
         for pod in pending:
             if pod.key not in keys:
                 engine.delete(pod)
         # A placement may wake the others, but not for ever.
-        for _ in range(3 * len(tried)):
+        for _ in range(3 * len(keys)):
             if not engine.step():
                 break
         placed = set(self._placed)
