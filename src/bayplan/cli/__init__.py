@@ -9,9 +9,15 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from bayplan.api.errors import InputError
+from bayplan.cli.capacity import capacity
+from bayplan.cli.compare import compare
+from bayplan.cli.completion import completion_of
+from bayplan.cli.drain import drain
 from bayplan.cli.explain import explain
+from bayplan.cli.rollout import rollout
 from bayplan.cli.run import run
 from bayplan.cli.simulate import simulate
+from bayplan.cli.snapshot import snapshot
 from bayplan.cli.terminal import complain
 
 BAD_INPUT, WENT_WRONG, INTERRUPTED = 2, 3, 130
@@ -25,7 +31,13 @@ app = App(
 )
 app.command(simulate)
 app.command(explain)
+app.command(drain)
+app.command(capacity)
+app.command(rollout)
+app.command(compare)
+app.command(snapshot)
 app.command(run)
+app.command(completion_of(app))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

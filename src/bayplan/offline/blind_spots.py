@@ -13,7 +13,7 @@ from bayplan.offline.store import Store
 
 _MOST_NAMED = 3
 # The labels and annotations, on a namespace or a pod, that ask for a sidecar.
-_INJECTORS = {
+INJECTORS = {
     "istio-injection": "Istio",
     "istio.io/rev": "Istio",
     "sidecar.istio.io/inject": "Istio",
@@ -128,8 +128,8 @@ def _injectors(metadata: ObjectMeta) -> dict[str, bool]:
     """Each injector that is mentioned, and whether it is on."""
     found: dict[str, bool] = {}
     for marks in (metadata.labels, metadata.annotations):
-        if not _INJECTORS.keys().isdisjoint(marks):
-            found |= {name: marks[key].lower() not in _OFF for key, name in _INJECTORS.items() if key in marks}
+        if not INJECTORS.keys().isdisjoint(marks):
+            found |= {name: marks[key].lower() not in _OFF for key, name in INJECTORS.items() if key in marks}
     return found
 
 

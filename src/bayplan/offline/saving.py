@@ -19,7 +19,7 @@ from bayplan.offline.store import Store
 
 def save(store: Store, path: Path) -> None:
     """Write JSON if the name ends in `.json`, else YAML. The file is replaced whole or not at all."""
-    write_whole(path, _as_json(store) if path.suffix.lower() == ".json" else _as_yaml(store))
+    write_whole(path, (json_list if path.suffix.lower() == ".json" else yaml_list)(_objects(store)))
 
 
 def write_whole(path: Path, chunks: Iterator[bytes]) -> None:
@@ -51,18 +51,18 @@ def _objects(store: Store) -> Iterator[Object]:
         yield store.quota_usage.with_status(obj) if isinstance(obj, ResourceQuota) else obj
 
 
-def _as_json(store: Store) -> Iterator[bytes]:
+def json_list(objects: Iterable[Object]) -> Iterator[bytes]:
     separator = b"\n"
     yield b'{"apiVersion": "v1", "kind": "List", "items": ['
-    for obj in _objects(store):
+    for obj in objects:
         yield separator + msgspec.json.encode(to_dict(obj))
         separator = b",\n"
     yield b"\n]}\n"
 
 
-def _as_yaml(store: Store) -> Iterator[bytes]:
+def yaml_list(objects: Iterable[Object]) -> Iterator[bytes]:
     yield b"apiVersion: v1\nkind: List\nitems:\n"
-    yield from yaml_chunks([to_dict(obj)] for obj in _objects(store))
+    yield from yaml_chunks([to_dict(obj)] for obj in objects)
 
 
 def yaml_chunks(trees: Iterable[object]) -> Iterator[bytes]:

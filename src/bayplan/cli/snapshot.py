@@ -1,0 +1,51 @@
+"""`bayplan snapshot`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from bayplan.api.errors import InputError
+from bayplan.cli.terminal import warn
+
+
+def snapshot(
+    *,
+    anonymize: bool = False,
+    keep: tuple[str, ...] = (),
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    files: Annotated[tuple[str, ...], Parameter(name=["--filename", "-f"], allow_leading_hyphen=True)] = (),
+    output: Annotated[Literal["json", "yaml"], Parameter(name=["--output", "-o"])] = "json",
+) -> int:
+    """Print what the scheduler needs of the live cluster, as one List.
+
+    Args:
+        anonymize: Give everything a meaningless name, so that the decisions stay the same.
+        keep: An annotation not to drop, or a string not to rename, such as one that a --config names. Repeatable.
+        kubeconfig: $KUBECONFIG or ~/.kube/config otherwise.
+        context: The kubeconfig's current context otherwise.
+        files: Read this dump instead of a cluster. Repeatable.
+        output: The form of the List.
+    """
+    from bayplan.api.kinds import KINDS
+    from bayplan.offline import saving
+    from bayplan.offline.reading import read
+    from bayplan.planning import snapshot as planning
+    from bayplan.plugins.coscheduling.pod_group import PodGroup
+
+    if files and (kubeconfig or context):
+        raise InputError("a snapshot is of a cluster or of files; give --kubeconfig and --context, or -f")
+    if files:
+        reading = read(files, extra_kinds=[PodGroup])
+        objects, warnings = [document.obj for document in reading.documents], reading.warnings
+    else:
+        from bayplan.live.listing import list_cluster
+
+        objects, warnings = list_cluster(kubeconfig, context, [*KINDS.values(), PodGroup])
+    result = planning.snapshot(objects, anonymize=anonymize, keep=keep)
+    sys.stdout.buffer.writelines((saving.json_list if output == "json" else saving.yaml_list)(result.objects))
+    warn(warnings + result.warnings)
+    return 0

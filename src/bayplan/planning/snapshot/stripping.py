@@ -1,0 +1,47 @@
+"""Dropping what the structs hold but no decision reads."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from bayplan.api.devices import DeviceAllocation, DeviceClaim, DeviceClassSpec
+from bayplan.api.meta import Condition, Object, ObjectMeta
+from bayplan.api.pod import Pod
+from bayplan.planning.snapshot.vocabulary import ANNOTATIONS
+
+
+def stripped(objects: Iterable[Object], keep: Collection[str]) -> list[Object]:
+    annotations = ANNOTATIONS.union(keep)
+
+    def strip(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return tuple(map(strip, part))
+        return with_fields(part, map(strip, astuple(_trimmed(part, annotations)))) if isinstance(part, Struct) else part
+
+    return list(map(strip, objects))
+
+
+def with_fields(part: Struct, values: Iterable[object]) -> Struct:
+    """One that has not changed stays the same object, since that is how msgspec knows to omit a default."""
+    rebuilt = type(part)(*values)
+    return part if rebuilt == part else rebuilt
+
+
+def _trimmed(part: Struct, annotations: Collection[str]) -> Struct:
+    match part:
+        case ObjectMeta():
+            return replace(part, annotations={k: text for k, text in part.annotations.items() if k in annotations})
+        case Condition():
+            return replace(part, message="")
+        case DeviceClassSpec() | DeviceClaim() | DeviceAllocation():
+            # A driver's parameters can be anything.
+            return replace(part, config=())
+        case Pod():
+            # A template keeps its other volumes' names, to be recognised when its manifest is laid over the snapshot.
+            volumes = tuple(each for each in part.spec.volumes if each.affects_scheduling or each.empty_dir is not None)
+            return replace(part, spec=replace(part.spec, volumes=volumes))
+    return part

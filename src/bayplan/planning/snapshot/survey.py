@@ -1,0 +1,68 @@
+"""What must be known of the whole cluster before any of it is renamed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from bayplan.api.devices import CELDeviceSelector
+from bayplan.api.meta import Object, ObjectMeta, OwnerReference
+from bayplan.api.pod import DEFAULT_SCHEDULER, PodSpec
+from bayplan.api.selectors import Requirement
+from bayplan.api.workloads import StatefulSet
+from bayplan.offline.node_replicas import REPLICAS
+from bayplan.planning.snapshot.expressions import survives_renaming
+from bayplan.planning.snapshot.vocabulary import INDEX_LABELS
+
+
+class Survey:
+    def __init__(self, objects: Sequence[Object]) -> None:
+        # The names that an ordinal may follow.
+        self.numbered: set[str] = set()
+        self._labels: set[tuple[str, str]] = set()
+        self._numeric_keys: set[str] = set(INDEX_LABELS)
+        self._schedulers: set[str] = set()
+        self._spoilt: dict[str, None] = {}
+        for obj in objects:
+            self._visit(obj, obj)
+
+    def numbers(self) -> set[str]:
+        """The values of labels that are compared as numbers."""
+        return {value for key, value in self._labels if key in self._numeric_keys and value.lstrip("+-").isdecimal()}
+
+    def warnings(self, keep: Collection[str]) -> Iterator[str]:
+        for name in sorted(self._schedulers.difference(("", DEFAULT_SCHEDULER), keep)):
+            yield f"the scheduler {name!r} was renamed, so no profile will match it; --keep {name} leaves it as it is"
+        if self._spoilt:
+            first, *others = self._spoilt
+            yield (
+                f"device selectors of {first}{f' and {len(others):,} more' if others else ''} look inside strings, "
+                "so under the new names they may select other devices; --keep leaves a string as it is"
+            )
+
+    def _visit(self, part: object, obj: Object) -> None:
+        if isinstance(part, Struct):
+            self._note(part, obj)
+            part = astuple(part)
+        if isinstance(part, tuple):
+            for item in filter(None, part):
+                self._visit(item, obj)
+
+    def _note(self, part: Struct, obj: Object) -> None:
+        match part:
+            case ObjectMeta():
+                self._labels.update(part.labels.items())
+                if REPLICAS in part.annotations:
+                    self.numbered.add(part.name)
+            case Requirement():
+                self._labels.update((part.key, value) for value in part.values)
+                if part.operator in ("Gt", "Lt"):
+                    self._numeric_keys.add(part.key)
+            case StatefulSet(metadata=ObjectMeta(name=name)) | OwnerReference(kind=StatefulSet.kind, name=name):
+                self.numbered.add(name)
+            case PodSpec():
+                self._schedulers.add(part.scheduler_name)
+            case CELDeviceSelector() if not survives_renaming(part.expression):
+                self._spoilt[f"{obj.kind} {obj.key}"] = None

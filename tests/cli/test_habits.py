@@ -1,0 +1,64 @@
+import os
+import shlex
+import shutil
+import subprocess
+import sysconfig
+
+import pytest
+
+from tests.support.command import bayplan, write_objects
+from tests.support.objects import node, pod
+
+
+def test_kubectl_finds_it_as_a_plugin(control_plane, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(control_plane.kubeconfig))
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    cluster = write_objects(tmp_path / "cluster.json", node("a"), pod("web"))
+    command = [control_plane.programs / "kubectl", "bayplan", "explain", "-f", cluster]
+
+    assert subprocess.check_output(command, text=True).startswith("default/web would go to a.")
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("bayplan sn", "snapshot"), ("bayplan compare --rep", "--repack"), ("bayplan simulate -o h", "html")],
+)
+def test_bash_completes_commands_flags_and_choices(typed, offered):
+    words = typed.split()
+    ask = f"""
+        COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1} COMP_LINE='{typed}' COMP_POINT={len(typed)}
+        $(complete -p bayplan | grep -o '_bayplan[a-z_]*')
+        echo "${{COMPREPLY[@]}}"
+    """
+
+    script = bayplan("completion", "bash").out + ask
+
+    assert subprocess.check_output(["bash"], input=script, text=True).split() == [offered]
+
+
+def test_a_mistyped_command_or_flag_suggests_the_nearest():
+    assert "compare" in bayplan("compair").err.partition("Did you mean")[2]
+    assert "--repack" in bayplan("compare", "--repak").err.partition("Did you mean")[2]
+
+
+@pytest.mark.parametrize(
+    ("reported", "followed", "said"),
+    [
+        ("v1.34.1-eks-113cf36", "1.34", []),
+        ("", "1.34", []),
+        ("v1.29.4", "1.34", ["nodes report Kubernetes 1.29"]),
+        ("v1.35.0+k3s1", "1.34", ["try --kubernetes-version 1.35"]),
+        ("v1.35.0", "1.35", ["not seen running"]),
+        ("v1.40.2", "1.36", ["not seen running", "nodes report Kubernetes 1.40"]),
+    ],
+)
+def test_a_version_that_was_not_checked_is_a_warning(tmp_path, reported, followed, said):
+    worker = node("a")
+    worker["status"]["nodeInfo"] = {"kubeletVersion": reported}
+    cluster = write_objects(tmp_path / "cluster.json", worker, pod("proxy", on="a", namespace="kube-system"))
+
+    warnings = bayplan("simulate", "-f", cluster, "--kubernetes-version", followed, "-o", "json").json["warnings"]
+
+    assert len(warnings) == len(said)
+    assert all(phrase in warning for phrase, warning in zip(said, warnings, strict=True))
