@@ -58,7 +58,7 @@ class WaitingPods:
         by_kind = self._hints[plugin]
         if by_kind is None or (event.kind is OwnPod and not self._use_hints):
             return None
-        hints = [hint for hint in by_kind.get(event.kind) or by_kind.get(Object, ()) if hint.changes & event.change]
+        hints = [hint for hint in by_kind.get(event.kind, by_kind.get(Object, [])) if hint.changes & event.change]
         return hints if self._use_hints or not hints else None
 
     def _helps(self, plugin: Plugin, hints: list[Hint] | None, pod: PodInfo, event: Event[Any]) -> bool:

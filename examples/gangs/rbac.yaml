@@ -1,0 +1,18 @@
+# What Coscheduling needs besides a scheduler's usual rights. Keep the subject that bayplan runs as.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: bayplan-gangs
+rules:
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: bayplan-gangs
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bayplan-gangs}
+subjects:
+  - {kind: ServiceAccount, name: bayplan, namespace: bayplan}
+  - {kind: User, name: "system:kube-scheduler", apiGroup: rbac.authorization.k8s.io}

@@ -1,0 +1,145 @@
+"""The promises about gangs, each kept on a virtual clock and on a real API server."""
+
+import time
+
+import pytest
+
+from tests.support.control_plane import wait_for
+from tests.support.gangs import EXAMPLES, USUAL_PROFILE, GangHarness, gang, member, members, pod_group
+from tests.support.objects import node, obj, pod, priority_class
+from tests.support.scheduler_process import SchedulerProcess
+
+GROUPS = "/apis/scheduling.x-k8s.io/v1alpha1/namespaces/default/podgroups"
+URGENT = {"priorityClassName": "urgent", "priority": 100}
+ANY_FIELDS = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+DEFINITION = obj(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "podgroups.scheduling.x-k8s.io",
+    spec={
+        "group": "scheduling.x-k8s.io",
+        "scope": "Namespaced",
+        "names": {"kind": "PodGroup", "plural": "podgroups"},
+        "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": ANY_FIELDS}],
+    },
+)
+
+
+class Offline:
+    def __init__(self):
+        self._harness = GangHarness()
+
+    def add(self, *documents):
+        for document in documents:
+            self._harness.add(document).run()
+
+    def delete(self, *names):
+        for name in names:
+            self._harness.delete("Pod", name).run()
+
+    def eventually(self, condition):
+        assert condition()
+
+    def wait_long(self):
+        assert self._harness.at(86_400).is_at_rest()
+
+    def bound(self):
+        return {each.metadata.name for each in self._harness.pods() if each.spec.node_name}
+
+    def evicted(self):
+        return {each.metadata.name for each in self._harness.pods() if each.is_terminating}
+
+    def message(self, name):
+        return self._harness.messages[name]
+
+
+class Live:
+    def __init__(self, plane):
+        self._plane = plane
+        plane.create(priority_class("urgent", 100))
+        SchedulerProcess(plane, profiles=[USUAL_PROFILE]).ready()
+
+    def add(self, *documents):
+        for each in documents:
+            self._plane.call("POST", GROUPS, each) if each["kind"] == "PodGroup" else self._plane.create(each)
+
+    def delete(self, *names):
+        for name in names:
+            self._plane.delete(pod(name))
+
+    def eventually(self, condition):
+        wait_for(condition, "expected state")
+
+    def wait_long(self):
+        time.sleep(1.5)
+
+    def bound(self):
+        return {each["metadata"]["name"] for each in self._plane.list("Pod") if "nodeName" in each["spec"]}
+
+    def evicted(self):
+        return {each["metadata"]["name"] for each in self._plane.list("Pod") if "deletionTimestamp" in each["metadata"]}
+
+    def message(self, name):
+        return "".join(each.get("message", "") for each in self._plane.get(pod(name))["status"].get("conditions", ()))
+
+
+@pytest.fixture(scope="session")
+def pod_groups_served(control_plane):
+    control_plane.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", DEFINITION)
+    control_plane.kubectl("apply", "-f", EXAMPLES / "rbac.yaml")
+    control_plane.kubectl("wait", "--for=condition=Established", "crd/podgroups.scheduling.x-k8s.io")
+
+
+@pytest.fixture(params=["offline", "live"])
+def cluster(request):
+    if request.param == "offline":
+        yield Offline()
+        return
+    request.getfixturevalue("pod_groups_served")
+    plane = request.getfixturevalue("plane")
+    yield Live(plane)
+    plane.call("DELETE", GROUPS)
+
+
+def test_with_one_member_that_fits_nowhere_neither_is_bound_however_long_they_wait(cluster):
+    cluster.add(node("a"), pod_group("pair", 2, scheduleTimeoutSeconds=1))
+    cluster.add(member("pair", "small", "1"), member("pair", "huge", "64"))
+
+    cluster.eventually(lambda: "1 of 2 fit; for the rest: 1 Insufficient cpu" in cluster.message("small"))
+    cluster.add(pod("needs-the-whole-node", "4"))
+    cluster.eventually(cluster.bound)
+    cluster.wait_long()
+    assert cluster.bound() == {"needs-the-whole-node"}
+
+    cluster.add(node("b", "96"))
+    cluster.eventually(lambda: cluster.bound() >= {"small", "huge"})
+
+
+def test_of_two_gangs_with_room_for_one_the_second_follows_the_first(cluster):
+    cluster.add(node("a"), node("b"), node("c"), pod_group("red", 3), pod_group("blue", 3))
+    cluster.add(*(each for pair in zip(members("red", 3), members("blue", 3), strict=True) for each in pair))
+
+    cluster.eventually(lambda: cluster.bound() == {"red-0", "red-1", "red-2"})
+    cluster.delete("red-0", "red-1")
+    cluster.eventually(lambda: "2 of 3 fit" in cluster.message("blue-0"))
+    assert cluster.bound() == {"red-2"}
+
+    cluster.delete("red-2")
+    cluster.eventually(lambda: cluster.bound() == {"blue-0", "blue-1", "blue-2"})
+
+
+def test_pods_are_preempted_for_a_gang_only_once_that_completes_it(cluster):
+    cluster.add(node("a"), node("b"), pod("low-a", "4", on="a"), pod("low-b", "4", on="b"), *gang("big", 3, **URGENT))
+
+    cluster.eventually(lambda: all("0 of 3 fit" in cluster.message(f"big-{number}") for number in range(3)))
+    assert not cluster.evicted()
+
+    cluster.add(node("c"))
+    cluster.eventually(lambda: cluster.evicted() == {"low-a", "low-b"})
+    cluster.add(pod("thief", "4"))
+    cluster.delete("low-a")
+    cluster.eventually(lambda: "Insufficient cpu" in cluster.message("thief"))
+    assert cluster.bound() == {"low-b"}
+
+    cluster.delete("low-b")
+    cluster.eventually(lambda: cluster.bound() == {"big-0", "big-1", "big-2"})
