@@ -56,7 +56,7 @@ def test_kubectl_finishes_although_a_replacement_fits_nowhere(drain):
     answer = drain("a", A, node("b", "500m"), *running(WEB, "a"))
 
     assert (answer["ok"], answer["kubectl"]["finishes"]) == (False, True)
-    assert blocked(answer)["web-0"].startswith("its replacement fits nowhere: 0/2 nodes are available: 1 Insufficient")
+    assert blocked(answer)["web-0"].startswith("the replacement fits nowhere: 0/2 nodes are available: 1 Insufficient")
     assert answer["down"] == [{"workload": "Deployment default/web", "recovers": False}]
 
 
@@ -180,7 +180,7 @@ def test_a_replacement_that_admission_refuses_blocks(drain):
 
     answer = drain("a", A, B, *running(WEB, "a"), limits)
 
-    assert blocked(answer)["web-0"].startswith("the API server refuses its replacement")
+    assert blocked(answer)["web-0"].startswith("the API server refuses a replacement")
     assert placements(answer) == [(None, None)]
 
 
@@ -341,8 +341,9 @@ def test_the_first_lines_say_what_blocks_and_what_kubectl_would_do(tmp_path):
     assert lines[0] == "Not safe to drain a: 2 pods would not run again elsewhere."
     assert lines[1] == "`kubectl drain` would not finish: it cannot get rid of default/db-0."
     assert "(minAvailable: 1) can never allow it" in lines[3]
-    assert lines[5] == "Deployment default/web (web-0): its replacement fits nowhere"
-    assert "1 node: Insufficient cpu (b)" in "\n".join(lines[6:10])
+    assert lines[5] == "Deployment default/web (web-0): the replacement fits nowhere"
+    assert lines[6].strip() == "1 node: Insufficient cpu (b)"
+    assert not any("unschedulable" in line for line in lines)
 
 
 def test_the_survey_names_each_single_point_of_failure(tmp_path):
@@ -351,4 +352,6 @@ def test_the_survey_names_each_single_point_of_failure(tmp_path):
     lines = [" ".join(line.split()) for line in ask(tmp_path, "drain --each node --outage", cluster).out.splitlines()]
 
     assert lines[0] == "1 of 3 nodes cannot be lost safely: c."
-    assert {"Deployment default/gpu c no", "Deployment default/web a yes"} <= set(lines)
+    assert {"c 1 Deployment default/gpu", "Deployment default/gpu c no", "Deployment default/web a yes"} <= set(
+        lines[:10]
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from bayplan.planning.drain import DrainResult, SurveyResult
 from bayplan.planning.what_if import Holdup
@@ -11,6 +12,7 @@ from bayplan.report.simulate_text import write_placed, write_preempted
 from bayplan.report.what_if_text import subject_of, write_holdups, write_starting_point
 
 _TARGETS_SHOWN = 20
+_TARGETS_IN_FULL = 5
 _HOLDUPS_FOR_EACH = 3
 _ROWS_SHOWN = 25
 _SPREAD = "PodTopologySpread"
@@ -23,7 +25,7 @@ def drain_page(result: DrainResult) -> Page:
     for label, names in _losses(result).items():
         if names:
             page.line(f"{label}: {listed(names)}", style="yellow")
-    write_holdups(page, result)
+    write_holdups(page, [_without_the_obvious(holdup, result.drained) for holdup in result.holdups])
     if any(map(_is_held_by_spread, result.holdups)):
         state = "lost" if result.is_outage else "cordoned"
         page.gap()
@@ -72,41 +74,58 @@ def _losses(result: DrainResult) -> dict[str, list[str]]:
     }
 
 
+def _without_the_obvious(holdup: Holdup, drained: list[str]) -> Holdup:
+    """That the drained nodes take no pods goes without saying, unless there is nothing else to say."""
+    if holdup.verdict is None:
+        return holdup
+    others = [
+        each for each in holdup.verdict.obstacles if each.count > len(drained) or not set(each.examples) <= set(drained)
+    ]
+    return replace(holdup, verdict=replace(holdup.verdict, obstacles=others)) if others else holdup
+
+
 def _is_held_by_spread(holdup: Holdup) -> bool:
     return holdup.verdict is not None and any(each.plugin == _SPREAD for each in holdup.verdict.obstacles)
 
 
 def survey_page(result: SurveyResult) -> Page:
     page = Page()
-    failing = {name: target for name, target in result.targets.items() if not target.ok}
-    page.answer(_survey_answer(result, list(failing)), ok=result.ok)
-    worst_first = sorted(failing, key=lambda name: -len(failing[name].blocked))
-    for name in worst_first[:_TARGETS_SHOWN]:
-        _write_target(page, name, failing[name])
-    page.gap()
-    page.more(len(failing) - _TARGETS_SHOWN, result.unit)
+    failing = [name for name, target in result.targets.items() if not target.ok]
+    failing.sort(key=lambda name: -len(result.targets[name].blocked))
+    page.answer(_survey_answer(result, failing), ok=result.ok)
+    if failing:
+        _write_overview(page, result, failing)
     _write_single_points(page, result)
     hanging = [name for name, each in result.targets.items() if each.ok and each.kubectl and not each.kubectl.finishes]
     if hanging:
         page.heading(f"kubectl drain would not finish, since pods stay Terminating: {listed(hanging)}")
-    if failing:
-        page.gap()
-        page.line(f"Drain one {result.unit} by itself to see why each node refuses its pods.", style="dim")
+    for name in failing[:_TARGETS_IN_FULL]:
+        _write_target(page, name, result.targets[name])
     write_starting_point(page, next(iter(result.targets.values())))
     return page
+
+
+def _write_overview(page: Page, result: SurveyResult, failing: list[str]) -> None:
+    def row(name: str) -> list[str]:
+        target = result.targets[name]
+        kubectl = ["finishes" if target.kubectl.finishes else "sticks"] if target.kubectl else []
+        workloads = list(dict.fromkeys(holdup.workload for holdup in target.holdups))
+        return [name, f"{len(target.blocked):,}", *kubectl, listed(workloads)]
+
+    header = [result.unit.upper(), "BLOCKED", *([] if result.is_outage else ["KUBECTL DRAIN"]), "WORKLOADS"]
+    page.table(header, map(row, failing[:_TARGETS_SHOWN]))
+    page.more(len(failing) - _TARGETS_SHOWN, result.unit, 2)
 
 
 def _survey_answer(result: SurveyResult, failing: list[str]) -> str:
     total, verb = counted(len(result.targets), result.unit), "lost" if result.is_outage else "drained"
     if failing:
-        return f"{len(failing):,} of {total} cannot be {verb} safely: {listed(failing, 5)}."
+        return f"{len(failing):,} of {total} cannot be {verb} safely: {listed(failing)}."
     return f"Any one of {total} can be {verb}: every pod that has a controller would run again elsewhere."
 
 
 def _write_target(page: Page, name: str, target: DrainResult) -> None:
-    kubectl = target.kubectl
-    aside = f"; kubectl drain would {'finish all the same' if kubectl.finishes else 'not finish'}" if kubectl else ""
-    page.heading(f"{name}: {counted(len(target.blocked), 'pod')} would not run again elsewhere{aside}")
+    page.heading(f"{name}: {counted(len(target.blocked), 'pod')} would not run again elsewhere")
     for holdup in target.holdups[:_HOLDUPS_FOR_EACH]:
         page.line(f"{subject_of(holdup)}: {holdup.cause}", 2)
         if holdup.verdict and holdup.verdict.message:

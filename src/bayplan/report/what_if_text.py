@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from bayplan.planning.what_if import Holdup, WhatIfResult
 from bayplan.report.page import Page, counted, listed
 from bayplan.report.verdict_text import write_why_not
@@ -9,12 +11,12 @@ from bayplan.report.verdict_text import write_why_not
 _HOLDUPS_SHOWN = 12
 
 
-def write_holdups(page: Page, result: WhatIfResult) -> None:
-    for holdup in result.holdups[:_HOLDUPS_SHOWN]:
+def write_holdups(page: Page, holdups: Sequence[Holdup]) -> None:
+    for holdup in holdups[:_HOLDUPS_SHOWN]:
         page.heading(f"{subject_of(holdup)}: {holdup.cause}")
         if holdup.verdict:
             write_why_not(page, holdup.verdict)
-    if rest := result.holdups[_HOLDUPS_SHOWN:]:
+    if rest := holdups[_HOLDUPS_SHOWN:]:
         page.gap()
         page.more(sum(len(holdup.pods) for holdup in rest), "blocked pod")
 

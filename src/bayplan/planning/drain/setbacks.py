@@ -69,17 +69,17 @@ class Setbacks:
             return None  # It went in its turn, and is judged by its own replacement.
         if (node := replacement.spec.node_name) in self._disruption.nodes:
             why = "its template names that node" if created.spec.node_name else "it tolerates the node's taints"
-            return self._setback(pod, f"its replacement lands on {node} all the same, because {why}")
+            return self._setback(pod, f"the replacement lands on {node} all the same, because {why}")
         if node:
             return None
-        setback = self._what_if.unplaced(replacement, "its replacement", blamed=pod)
+        setback = self._what_if.unplaced(replacement, "the replacement", blamed=pod)
         tie = self._tied_volume(replacement)
         return setback._replace(cause=f"{tie}, so {setback.cause}") if tie else setback
 
     def _of_lack(self, pod: Pod) -> Setback | None:
         """No pod was made in its place, which is no loss if its controller has enough."""
         if refusals := self._store.refusals.get(_controller(pod)):
-            return self._setback(pod, "the API server refuses its replacement")._replace(message=refusals[-1].reason)
+            return self._setback(pod, "the API server refuses a replacement")._replace(message=refusals[-1].reason)
         if _controller(pod)[0] == StatefulSet.kind and self._store.latest(pod):
             return self._setback(pod, f"not recreated: it stays Terminating, as {pod.spec.node_name} is unreachable")
         owner = self._store.find(_controller(pod))

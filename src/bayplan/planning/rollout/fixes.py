@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,6 @@ from bayplan.api.workloads import DaemonSet, Deployment, RollingUpdate, UpdateSt
 from bayplan.offline.admission.requests import default_requests
 from bayplan.offline.rolling import DaemonSetUpdate, DeploymentUpdate, Update, update_to
 from bayplan.offline.workloads import REVISION_HASH_LABEL, TEMPLATE_HASH_LABEL, Rolling, normalized
-from bayplan.planning.fixes.edits import least
 from bayplan.planning.new_nodes import nodes_like
 from bayplan.planning.rollout.spread import spreads
 from bayplan.planning.scenario import Scenario
@@ -101,13 +101,13 @@ def skew_fixes(reruns: Reruns, workload: Rolling) -> list[Fix]:
 
 
 def _changes(reruns: Reruns, stuck: Update[Any], earlier: Rolling) -> Iterator[str]:
-    # Read before any re-run, which may be on the same store.
+    # Read first: if `stuck` is itself a re-run, the next one changes its store.
     workload, awaited, model = stuck.workload, stuck.awaited(), _busiest_node(stuck)
     if awaited and reruns.finishes(workload, deleted=awaited):
         force = " --force" if any(pod.is_terminating for pod in awaited) else ""
         names = " ".join(pod.metadata.name for pod in awaited)
         yield f"kubectl delete pod{force} -n {workload.metadata.namespace} {names}"
-    yield from _strategies(reruns, stuck)
+    yield from _strategies(reruns, stuck, len(awaited))
     for change, edited in _template_edits(workload, earlier):
         if edited != workload and reruns.finishes(edited):
             yield change
@@ -129,7 +129,7 @@ def _released(workload: Rolling) -> tuple[str, Rolling]:
     return "set updateStrategy.type to RollingUpdate", _with_spec(workload, update_strategy=strategy)
 
 
-def _strategies(reruns: Reruns, stuck: Update[Any]) -> Iterator[str]:
+def _strategies(reruns: Reruns, stuck: Update[Any], awaited: int) -> Iterator[str]:
     workload = stuck.workload
     if isinstance(stuck, DaemonSetUpdate):
         if stuck.max_surge:
@@ -146,7 +146,7 @@ def _strategies(reruns: Reruns, stuck: Update[Any]) -> Iterator[str]:
         return reruns.finishes(_with_spec(workload, **{field: _rolling(surge, unavailable)}))
 
     # A daemon that never finishes terminating counts as unavailable too.
-    everything = stuck.wanted + len(stuck.awaited())
+    everything = stuck.wanted + awaited
     if unavailable := _least(stuck.max_unavailable + 1, everything, suffices):
         downtime = ", which takes every replica down at once" if unavailable == everything else ""
         yield f"set maxUnavailable to {unavailable}{downtime}"
@@ -183,8 +183,10 @@ def _lower_request(reruns: Reruns, workload: Rolling, resource: str) -> Iterator
 
 
 def _least(low: int, high: int, suffices: Callable[[int], bool]) -> int | None:
-    """Re-runs are slow, so one at the far end first says whether a search is worth while."""
-    return least(low, high, suffices) if low <= high and suffices(high) else None
+    """The number returned has itself been tried. Re-runs are slow, and the answer is usually at one end."""
+    if low > high or not suffices(high):
+        return None
+    return low if suffices(low) else low + 1 + bisect_left(range(low + 1, high), True, key=suffices)
 
 
 def _busiest_node(update: Update[Any]) -> Node | None:
