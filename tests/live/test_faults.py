@@ -62,7 +62,7 @@ def test_a_refused_binding_gives_its_room_back(plane, proxy):
 
     refusal = condition(plane, first)
     assert (refusal["reason"], "the proxy says 403" in refusal["message"]) == ("SchedulerError", True)
-    assert scheduler.logged("the proxy says 403")
+    assert "Traceback" not in scheduler.logged("the proxy says 403")[0]
     assert bound(plane, plane.create(pod("second", "4"))) == "a"
 
 

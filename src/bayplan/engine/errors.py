@@ -7,7 +7,10 @@ from bayplan.framework import Plugin, PluginError, WriteError
 
 
 class AttemptError(Exception):
-    """The attempt ends as a `SchedulerError`, with this message. The plugin's own exception is the cause."""
+    """The attempt ends as a `SchedulerError`, with this message."""
+
+    # An exception that the plugin did not mean to raise, whose traceback its author will want.
+    defect: BaseException | None = None
 
 
 def plugin_failed(point: str, plugin: Plugin, error: Exception) -> AttemptError:
@@ -15,5 +18,5 @@ def plugin_failed(point: str, plugin: Plugin, error: Exception) -> AttemptError:
     text = str(error) if expected else f"{type(error).__name__}: {error}"
     where = f'"{plugin.name}" filter plugin' if point == "Filter" else f'{point} plugin "{plugin.name}"'
     failure = AttemptError(f"running {where}: {text}")
-    failure.__cause__ = error.__cause__ if isinstance(error, PluginError) else None if expected else error
+    failure.defect = error.__cause__ if isinstance(error, PluginError) else None if expected else error
     return failure

@@ -57,7 +57,7 @@ class Stage:
         if len(self._placed) >= enough:
             return self._outcome(())
         if self._error:
-            raise PluginError(str(self._error)) from self._error.__cause__
+            raise PluginError(str(self._error)) from self._error.defect
         return self._outcome(left)
 
     def _place_each(self, pods: Iterable[PodInfo], enough: int, preempting: bool) -> list[PodInfo]:

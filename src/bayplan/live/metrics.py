@@ -15,6 +15,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from bayplan.api.pod import Pod
 from bayplan.engine.engine import Engine
+from bayplan.engine.errors import AttemptError
 from bayplan.engine.pending import Observer, PendingPod, Place
 from bayplan.framework import Plugin
 from bayplan.live import logs
@@ -121,7 +122,8 @@ class Metrics(Observer):
         if error:
             self._end_attempt(pending, "error", "Error")
             step = pending.message.partition(":")[0]
-            logs.lasting_error(step, "Error scheduling pod; retrying", error.__cause__, pod=pending.pod.key, err=error)
+            defect = error.defect if isinstance(error, AttemptError) else None
+            logs.lasting_error(step, "Error scheduling pod; retrying", defect, pod=pending.pod.key, err=error)
         else:
             self._end_attempt(pending, "unschedulable", "Unschedulable")
         logs.info("Unable to schedule pod", 2, pod=pending.pod.key, err=pending.message)
