@@ -128,6 +128,9 @@ class AttachedDisks(Index):
             self._count(holder, holding, +1)
         return self
 
+    def most_used(self, driver: str) -> int:
+        return int(self.used[driver].counts.max(initial=0))
+
     def depends_on(self, ref: Ref) -> bool:
         return ref in self._readers
 

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+import numpy as np
+
 from bayplan.api.storage import PersistentVolume, PersistentVolumeClaim
-from bayplan.framework import Cluster, Ints, Mask, Nodes, Rejection
+from bayplan.framework import Cluster, Depends, Ints, Mask, Nodes, Rejection
 from bayplan.plugins.volumes.csi_nodes import CSINodes
 from bayplan.plugins.volumes.in_tree import migrated_reach, migration_of
 from bayplan.plugins.volumes.reach import Reach, describe, describe_node, reach_of, within
 
 
 def reaching(cluster: Cluster, volume: PersistentVolume, nodes: Nodes) -> Mask:
-    reached = within(reach_of(volume.required_nodes), nodes)
+    required = volume.required_nodes
+    reached = cluster.cached((reaching, required), Depends.NODE, nodes, partial(within, reach_of(required)))
     if migrated := _migrated(cluster, volume, nodes):
         reach, where = migrated
-        reached[where] = within(reach, nodes)[where]
+        return np.where(where, within(reach, nodes), reached)
     return reached
 
 

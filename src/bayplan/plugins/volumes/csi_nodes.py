@@ -28,8 +28,9 @@ class CSINodes(Index):
         self._migrated: defaultdict[str, NodeCounts] = defaultdict(NodeCounts)
         self._counted: dict[str, tuple[int, CSINode]] = {}
 
-    def is_limited(self, driver: str) -> bool:
-        return bool(self._limits.get(driver))
+    def lowest_limit(self, driver: str) -> int:
+        limits = self._limits.get(driver)
+        return int(limits.counts.min()) + NO_LIMIT if limits else NO_LIMIT
 
     def limits(self, driver: str, nodes: Nodes) -> Ints:
         return nodes.count(self._limits[driver]) + NO_LIMIT

@@ -53,7 +53,8 @@ class Prospect:
     def volume_on(self, row: int) -> str | None:
         if not self.has_volume[row]:
             return None
-        return self._offers[self._slots.item(row)].key if self._offers else self._reserved and self._reserved.key
+        volume = self._offers[self._slots.item(row)] if self._offers else self._reserved
+        return volume.key if volume else None
 
     def volume_capacities(self, nodes: Nodes) -> Ints:
         """0 where it takes no existing volume."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
@@ -25,6 +25,8 @@ from bayplan.plugins.volumes.offers import Offer, Offers
 from bayplan.plugins.volumes.reach import reach_of
 
 T = TypeVar("T")
+# An offer, and the key of the `Offers` that it belongs in.
+_Shelved: TypeAlias = tuple[Hashable, Offer]
 
 
 class Inventory(Index):
@@ -42,7 +44,7 @@ class Inventory(Index):
         self.room: dict[Hashable, Offers] = {}
         # The volumes whose `claimRef` names each claim.
         self._reserved: dict[str, dict[str, PersistentVolume]] = {}
-        self._filed: dict[str, PersistentVolume] = {}
+        self._filed: dict[str, tuple[ClaimReference | None, _Shelved | None]] = {}
         # By volume or claim, and then by pod.
         self._promised_to: dict[str, dict[str, ClaimReference]] = {}
         self._promised_on: dict[str, dict[str, str]] = {}
@@ -102,14 +104,15 @@ class Inventory(Index):
 
     def _refile(self, name: str) -> None:
         self.version += 1
-        old, new = self._filed.pop(name, None), self.volume(name)
-        if old and old.spec.claim_ref:
-            _forget(self._reserved, old.spec.claim_ref.key, name)
-        if new:
-            self._filed[name] = new
-            if new.spec.claim_ref:
-                self._reserved.setdefault(new.spec.claim_ref.key, {})[name] = new
-        _move(self.cluster, self.volumes, _volume_offer(old), _volume_offer(new))
+        old_holder, old_offer = self._filed.pop(name, (None, None))
+        if old_holder:
+            _forget(self._reserved, old_holder.key, name)
+        offer = None
+        if volume := self.volume(name):
+            holder, offer = self._filed[name] = volume.spec.claim_ref, _volume_offer(volume)
+            if holder:
+                self._reserved.setdefault(holder.key, {})[name] = volume
+        _move(self.cluster, self.volumes, old_offer, offer)
 
 
 def suitable_volumes(offers: Offers, claim: PersistentVolumeClaim) -> Mask:
@@ -126,15 +129,15 @@ def _accepted(offers: Offers, requirement: Requirement) -> Mask:
     return labelled if requirement.operator in ("In", "Exists") else ~labelled
 
 
-def _volume_offer(volume: PersistentVolume | None) -> tuple[Hashable, Offer] | None:
-    if volume is None or not volume.is_available:
+def _volume_offer(volume: PersistentVolume) -> _Shelved | None:
+    if not volume.is_available:
         return None
     labels, size = volume.metadata.labels, volume.size
     traits = {*volume.spec.access_modes, *labels.items(), *((key, None) for key in labels)}
     return volume_type(volume), Offer(volume.key, size, size, reach_of(volume.required_nodes), traits)
 
 
-def _room_offer(room: Object | None) -> tuple[Hashable, Offer] | None:
+def _room_offer(room: Object | None) -> _Shelved | None:
     if not isinstance(room, CSIStorageCapacity) or (largest := room.largest_volume) is None:
         return None
     try:
@@ -145,12 +148,7 @@ def _room_offer(room: Object | None) -> tuple[Hashable, Offer] | None:
     return room.storage_class_name, Offer(room.key, largest, capacity, reach)
 
 
-def _move(
-    cluster: Cluster,
-    shelves: dict[Hashable, Offers],
-    old: tuple[Hashable, Offer] | None,
-    new: tuple[Hashable, Offer] | None,
-) -> None:
+def _move(cluster: Cluster, shelves: dict[Hashable, Offers], old: _Shelved | None, new: _Shelved | None) -> None:
     if old and not (new and new[0] == old[0]):
         shelves[old[0]].discard(old[1].key)
         if not shelves[old[0]]:

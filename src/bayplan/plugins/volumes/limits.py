@@ -10,7 +10,7 @@ from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
-from bayplan.framework import SKIP, Change, Event, Hint, Ints, Mask, Nodes, Plugin, PodInfo, Rejection, Skip
+from bayplan.framework import SKIP, Change, Event, Handle, Hint, Ints, Mask, Nodes, Plugin, PodInfo, Rejection, Skip
 from bayplan.plugins.volumes.attachments import AttachedDisks, Disk, Lookup
 from bayplan.plugins.volumes.claims import claim_keys, claim_not_found, hints_on_own_claims
 from bayplan.plugins.volumes.csi_nodes import NO_LIMIT, CSINodes, attach_limits, migrated_plugins
@@ -21,6 +21,10 @@ class NodeVolumeLimits(Plugin):
     kinds = (StorageClass, CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment)
     optional_points = ("preFilter",)
 
+    def __init__(self, args: Any, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._csi_nodes = self.cluster.index(CSINodes)
+
     def pre_filter(self, pod: PodInfo) -> Skip | None:
         return None if pod.shape.spec.volumes else SKIP
 
@@ -29,15 +33,21 @@ class NodeVolumeLimits(Plugin):
             if self.cluster.get(PersistentVolumeClaim, key) is None:
                 reason = f"looking up PVC {key}: {claim_not_found(key).reason}"
                 return [Rejection(nodes.everywhere(True), reason, True)]
-        csi_nodes = self.cluster.index(CSINodes)
         by_driver: dict[str, dict[Disk, str]] = {}
         for disk, plugin in Lookup(self.cluster).disks_of(pod).items():
-            if csi_nodes.is_limited(disk.driver):
-                by_driver.setdefault(disk.driver, {})[disk] = plugin
-        return [self._over_limit(driver, disks, nodes) for driver, disks in by_driver.items()]
+            by_driver.setdefault(disk.driver, {})[disk] = plugin
+        tight = (driver for driver, disks in by_driver.items() if self._may_run_out(driver, len(disks), nodes))
+        return [self._over_limit(driver, by_driver[driver], nodes) for driver in tight]
+
+    def _may_run_out(self, driver: str, wanted: int, nodes: Nodes) -> bool:
+        """Usually no node is near its limit, and none need be looked at."""
+        if (lowest := self._csi_nodes.lowest_limit(driver)) == NO_LIMIT:
+            return False
+        most = self.cluster.index(AttachedDisks).refreshed().most_used(driver)
+        return most + wanted > lowest or nodes.supposition is not None
 
     def _over_limit(self, driver: str, disks: dict[Disk, str], nodes: Nodes) -> Rejection:
-        csi_nodes, attached = self.cluster.index(CSINodes), self.cluster.index(AttachedDisks).refreshed()
+        csi_nodes, attached = self._csi_nodes, self.cluster.index(AttachedDisks)
         limits, used = csi_nodes.limits(driver, nodes), nodes.count(attached.used[driver])
         # Where a pod on the node has the disk already.
         shared = {disk: nodes.everywhere(False) for disk in disks}

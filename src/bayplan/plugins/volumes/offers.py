@@ -86,9 +86,10 @@ class Offers:
     def smallest(self, suitable: Mask, taken: Sequence[Ints] = ()) -> Ints:
         """For each row, the slot of the smallest suitable offer in its reach, other than those `taken` on that row."""
         order = self._smallest_first()
-        slot_of_rank, last = np.append(order, NO_OFFER), len(order)
-        ranks = suitable[order].nonzero()[0]
-        reach_of_rank = self._reach[order[ranks]]
+        slots = order[suitable[order]]
+        slot_of_rank: Ints = np.append(slots, NO_OFFER)
+        last = len(slots)
+        ranks, reach_of_rank = np.arange(last), self._reach[slots]
         reaches, rows = self.reaches.pairs()
         best = np.full(self._cluster.node_table.capacity, last)
         while True:
@@ -114,13 +115,14 @@ class Offers:
     def _grow(self) -> None:
         length = len(self._size)
         added = range(length, length + length // 4 + 4)
-        self._size, self.capacity, self._reach, self._is_open = (
-            np.pad(column, (0, len(added))) for column in (self._size, self.capacity, self._reach, self._is_open)
+        self._size, self.capacity, self._reach = (
+            np.pad(column, (0, len(added))) for column in (self._size, self.capacity, self._reach)
         )
+        self._is_open = np.pad(self._is_open, (0, len(added)))
         self._order = np.append(self._order, added)
         self._unused += reversed(added)
 
 
 def _clashes(slots: Ints, rows: Ints, taken: Sequence[Ints]) -> Mask:
-    is_taken: Mask = np.logical_or.reduce([slots == each[rows] for each in taken])
-    return is_taken & (slots != NO_OFFER)
+    clashes: Mask = np.logical_or.reduce([slots == each[rows] for each in taken]) & (slots != NO_OFFER)
+    return clashes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from bayplan.framework import Cluster, Ints, Mask, NodeInfo, Nodes, SelectorInde
 Reach: TypeAlias = tuple[Selector, ...]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**14)
 def reach_of(required: NodeSelector | None) -> Reach:
     """Upstream shows a volume's affinity a node with labels and no name, so `matchFields` is ignored."""
     if required is None:
@@ -24,10 +24,9 @@ def reach_of(required: NodeSelector | None) -> Reach:
 
 
 def within(reach: Reach, nodes: Nodes) -> Mask:
-    reached = nodes.everywhere(False)
-    for selector in reach:
-        reached |= nodes.matching(selector)
-    return reached
+    if len(nodes) == 1:
+        return nodes.everywhere(any(selector.matches(nodes[0].labels) for selector in reach))
+    return reduce(np.logical_or, map(nodes.matching, reach)) if reach else nodes.everywhere(False)
 
 
 def describe(reach: Reach) -> str:

@@ -37,7 +37,7 @@ class VolumeWrites:
                 self._written[type(patch.target), patch.target.key] = yield patch
             deadline = self._handle.now + seconds
             yield self._wait(self._are_bound, deadline)
-            # Only now are the names of the provisioned volumes known.
+            # Only now are the names of the provisioned volumes known, to be watched.
             yield self._wait(self._are_within_reach, deadline)
         except TimeoutError:
             raise PluginError("binding volumes: context deadline exceeded") from None
