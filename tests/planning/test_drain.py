@@ -26,7 +26,7 @@ DB = workload("StatefulSet", "db", cpu="1")
 @pytest.fixture
 def drain(tmp_path):
     def answer(arguments, *objects):
-        outcome = ask(tmp_path, f"drain {arguments} -o json", objects)
+        outcome = ask(tmp_path, f"drain {arguments} --runs 1 -o json", objects)
         assert outcome.status == (0 if outcome.json["ok"] else 1)
         return outcome.json
 
@@ -158,6 +158,25 @@ def test_a_job_runs_its_pod_again_and_is_no_service(drain):
     answer = drain("a", A, B, *running(job("report", parallelism=1), "a"))
 
     assert (placements(answer), answer["down"]) == ([("b", 0)], [])
+
+
+def on_disruption(action):
+    return {"podFailurePolicy": {"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "ok"),
+    [
+        ({"backoffLimit": 2}, True),
+        ({"backoffLimit": 1}, False),
+        ({"backoffLimit": 0, **on_disruption("Ignore")}, True),
+        (on_disruption("FailJob"), False),
+    ],
+)
+def test_evictions_count_as_failures_of_a_job(drain, spec, ok):
+    answer = drain("a", A, B, *running(job("report", parallelism=2, **spec), "a", "a"))
+
+    assert [reason.startswith("the Job fails") for reason in blocked(answer).values()] == ([] if ok else [True, True])
 
 
 def test_a_replacement_that_tolerates_the_cordon_and_comes_back_is_no_success(drain):

@@ -17,7 +17,7 @@ AGENT = workload("DaemonSet", "agent", cpu="1")
 @pytest.fixture
 def rollout(tmp_path):
     def answer(arguments, *layers):
-        outcome = ask(tmp_path, f"rollout {arguments} -o json", *layers)
+        outcome = ask(tmp_path, f"rollout {arguments} --runs 1 -o json", *layers)
         assert outcome.status == (0 if outcome.json["ok"] else 1)
         assert outcome.json["ok"] != bool(outcome.json["blocked"])
         return outcome.json
@@ -156,6 +156,15 @@ def test_unready_old_pods_go_first(rollout):
     full = [node("a", "2"), *running(rolling(WEB, maxSurge=0, maxUnavailable=1), "a", "a", unready=[0])]
 
     assert placements(rollout("deploy/web", full)) == [("a", 30), ("a", 61)]
+
+
+def test_old_pods_go_first_from_where_the_deployment_is_most_crowded(rollout):
+    nodes = [node("a", "2"), node("b", "1")]
+
+    answer = rollout("deploy/web", [*nodes, *running(WEB, "a", "b")])
+
+    # The surge pod joins the older pod on a. That one goes, rather than the younger one on b, and frees a again.
+    assert [pod["node"] for pod in answer["pods"]] == ["a", "a"]
 
 
 def test_the_new_number_of_replicas_is_reached(rollout):

@@ -29,9 +29,9 @@ def unreachable(name, **fields):
 
 
 def ask(folder, command, *layers):
-    """`command` is its words in one string; each layer is the objects of one `-f`. One run is quicker than several."""
+    """`command` is its words in one string; each layer is the objects of one `-f`."""
     files = [write_objects(folder / f"{number}.json", *layer) for number, layer in enumerate(layers)]
-    return bayplan(*command.split(), "--runs", 1, *(word for file in files for word in ("-f", file)))
+    return bayplan(*command.split(), *(word for file in files for word in ("-f", file)))
 
 
 def blocked(answer):

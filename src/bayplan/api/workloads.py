@@ -92,17 +92,30 @@ class DaemonSet(Object, frozen=True):
     spec: DaemonSetSpec = DaemonSetSpec()
 
 
+class PodFailureRule(Struct, frozen=True):
+    action: str = ""
+    on_pod_conditions: tuple[Condition, ...] = ()
+
+
+class PodFailurePolicy(Struct, frozen=True):
+    rules: tuple[PodFailureRule, ...] = ()
+
+
 class JobSpec(Struct, frozen=True):
     parallelism: int | None = None
     completions: int | None = None
     completion_mode: str = ""
     suspend: bool = False
+    backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
     selector: LabelSelector | None = None
     template: PodTemplate = PodTemplate()
 
 
 class JobStatus(Struct, frozen=True):
     succeeded: int = 0
+    failed: int = 0
     conditions: tuple[Condition, ...] = ()
 
 

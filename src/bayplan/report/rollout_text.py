@@ -25,6 +25,7 @@ def rollout_page(result: RolloutResult) -> Page:
         page.line("No single change to the strategy, the requests or the number of nodes was found to end it.")
     if not result.hold:
         write_holdups(page, result.holdups)
+    if result.updated:
         for spread in result.spread:
             _write_spread(page, spread)
     write_preempted(page, result)

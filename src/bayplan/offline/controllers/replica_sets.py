@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
 
 from bayplan.api.pod import Pod
 from bayplan.api.selectors import parse_int64
@@ -12,6 +13,8 @@ from bayplan.offline.controllers.sync import Order, Sync
 from bayplan.offline.pods import is_ready
 from bayplan.offline.store import controller_of, ref_of
 from bayplan.offline.workloads import replicas_of
+
+Worth: TypeAlias = tuple[bool, int, bool, int, int]
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_RANK = {"Unknown": 1, "Running": 2}
@@ -22,7 +25,7 @@ def sync_replica_set(sync: Sync[ReplicaSet] | Sync[ReplicationController]) -> It
     wanted = replicas_of(workload)
     if sync.template_changed:
         sync.delete_pods(sync.active_pods())
-    elif earlier is not None and replicas_of(earlier) != wanted:
+    elif earlier is not None and replicas_of(earlier) != wanted and sync.store.count_active_pods(sync.ref) > wanted:
         sync.delete_pods(surplus(sync.active_pods(), wanted, _pods_of_siblings(sync)))
     yield Order(workload, workload.spec.template, wanted - sync.store.count_active_pods(sync.ref))
 
@@ -35,15 +38,19 @@ def _pods_of_siblings(sync: Sync[ReplicaSet] | Sync[ReplicationController]) -> l
 
 
 def surplus(pods: Sequence[Pod], wanted: int, related: Sequence[Pod] = ()) -> list[Pod]:
-    """The pods that the controller gives up first: the unbound, the unready, the cheap, the crowded, the young."""
+    """The pods that the controller gives up first: those of least worth and, among equals, the young."""
     crowding = Counter(pod.spec.node_name for pod in (*pods, *related))
+    youngest_first = oldest_first(pods)[::-1]
+    ranked = sorted(youngest_first, key=lambda pod: worth(pod, crowding[pod.spec.node_name]))
+    return ranked[: max(len(pods) - wanted, 0)]
 
-    def worth(pod: Pod) -> tuple[bool, int, bool, int, int]:
-        cost = parse_int64(pod.metadata.annotations.get(_DELETION_COST, "")) or 0
-        node = pod.spec.node_name
-        return bool(node), _PHASE_RANK.get(pod.status.phase, 0), is_ready(pod), cost, -crowding[node]
 
-    # A pod with no timestamp was made after all that have one.
-    by_age = sorted(pods, key=lambda pod: (not pod.metadata.creation_timestamp, pod.metadata.creation_timestamp))
-    youngest_first = by_age[::-1]
-    return sorted(youngest_first, key=worth)[: max(len(pods) - wanted, 0)]
+def worth(pod: Pod, crowding: int) -> Worth:
+    """Least for the unbound, then the unready, the cheap, and those with the most relatives on their node."""
+    cost = parse_int64(pod.metadata.annotations.get(_DELETION_COST, "")) or 0
+    return bool(pod.spec.node_name), _PHASE_RANK.get(pod.status.phase, 0), is_ready(pod), cost, -crowding
+
+
+def oldest_first(pods: Iterable[Pod]) -> list[Pod]:
+    """A pod with no timestamp was made after all that have one."""
+    return sorted(pods, key=lambda pod: (not pod.metadata.creation_timestamp, pod.metadata.creation_timestamp))

@@ -8,6 +8,7 @@ from functools import cached_property
 from bayplan.api.pod import Pod
 from bayplan.api.workloads import Deployment, ReplicaSet
 from bayplan.offline.controllers.deployments import new_replica_set, newest_first, next_revision, scale
+from bayplan.offline.rolling.roster import Roster
 from bayplan.offline.rolling.update import Update, limit_text
 from bayplan.offline.store import Ref, controller_of, ref_of
 from bayplan.offline.workloads import replicas_of, same_template, share_of
@@ -81,6 +82,7 @@ class DeploymentUpdate(Update[Deployment]):
             scale(self.store, active[0], self.wanted)
         if self.store.latest(self._new) is None:
             self.store.put(self._new)
+        self._roster = Roster(self.store, self.owners, self.pods())
 
     def _step(self) -> bool:
         new = self.store.latest(self._new) or self._new
@@ -101,6 +103,7 @@ class DeploymentUpdate(Update[Deployment]):
 
     def _shrink(self, new: ReplicaSet, old: list[ReplicaSet]) -> bool:
         """Unavailable old pods go first; then as many others as the available pods can spare."""
+        self._roster.catch_up()
         sizes = {each.key: replicas_of(each) for each in old}
         available = {each.key: self._available(each) for each in (new, *old)}
         floor = self.wanted - self.max_unavailable
@@ -109,11 +112,16 @@ class DeploymentUpdate(Update[Deployment]):
             return False
         _take(sizes, allowance, lambda key: sizes[key] - available[key])
         _take(sizes, sum(available.values()) - floor, sizes.__getitem__)
-        resized = [self._resize(each, sizes[each.key]) for each in old]
-        return any(resized)
+        shrinking = [each for each in old if sizes[each.key] < replicas_of(each)]
+        for each in shrinking:
+            excess = self.store.count_active_pods(ref_of(each)) - sizes[each.key]
+            self._delete_all(self._roster.give_up(ref_of(each), excess))
+            scale(self.store, each, sizes[each.key])
+        return bool(shrinking)
 
     def _available(self, replica_set: ReplicaSet) -> int:
-        return sum(map(self.is_available, self.store.owned(Pod, ref_of(replica_set))))
+        ready = self._roster.ready[ref_of(replica_set)]
+        return len(ready) - len(ready & self._starting)
 
     def _resize(self, replica_set: ReplicaSet, replicas: int) -> bool:
         scale(self.store, replica_set, replicas)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from bayplan.api.pod import Pod
 from bayplan.api.storage import PersistentVolume, PersistentVolumeClaim
-from bayplan.api.workloads import StatefulSet
+from bayplan.api.workloads import Job, StatefulSet
 from bayplan.offline.controllers.stateful_sets import ordinal_of, ordinals_of, unready_ordinals
-from bayplan.offline.eviction import never_allows, why_refused
+from bayplan.offline.eviction import never_allows, why_job_fails, why_refused
 from bayplan.offline.pods import is_active
 from bayplan.offline.store import Ref, controller_of
 from bayplan.planning.drain.disruption import Disruption
@@ -43,14 +43,24 @@ class Setbacks:
         # A replica that was Pending before, and has now found room, makes up for one that has not.
         before = self._what_if.pending_before
         stand_ins = Counter(_place(r.pod) for r in self._simulation.ledger.placed if r.pod.metadata.uid in before)
+        failing_jobs = self._failing_jobs(departed)
         for pod in departed:
             place = _place(pod)
+            if place in failing_jobs:
+                yield self._setback(pod, f"the Job fails, since {failing_jobs[place]}")
+                continue
             setback = self._of_replacement(pod, created[place].popleft()) if created[place] else self._of_lack(pod)
             if setback and stand_ins[place]:
                 stand_ins[place] -= 1
             elif setback:
                 victim = self._simulation.ledger.preempted.get(pod.metadata.uid)
                 yield setback._replace(cause=f"preempted to make room, and {setback.cause}") if victim else setback
+
+    def _failing_jobs(self, departed: list[Pod]) -> dict[object, str]:
+        """The simulated controller replaces a Job's pods however often they fail."""
+        disrupted = Counter(ref for ref in map(_controller, departed) if ref[0] == Job.kind)
+        jobs = ((ref, job) for ref in disrupted if (job := self._store.get(Job, ref[1])))
+        return {ref: why for ref, job in jobs if (why := why_job_fails(job, disrupted[ref]))}
 
     def _comings_and_goings(self) -> tuple[list[Pod], defaultdict[object, deque[Pod]]]:
         """The controlled pods that were evicted, lost or preempted, and the new pods by the place that they fill."""
