@@ -71,6 +71,7 @@ _ENUMERATIONS = """
     Unschedulable SchedulingGated SchedulerError DisruptionTarget PreemptionByScheduler EvictionByEvictionAPI
     PodResizePending PodResizeInProgress Infeasible Deferred MemoryPressure DiskPressure PIDPressure NetworkUnavailable
     RollingUpdate Recreate OnDelete OrderedReady Parallel Indexed NonIndexed Complete Suspended FailureTarget
+    FailJob FailIndex Count
     SuccessCriteriaMet IfHealthyBudget AlwaysAllow ReadWriteOnce ReadWriteOncePod ReadWriteMany ReadOnlyMany
     Filesystem Block Immediate WaitForFirstConsumer Available Bound Released Lost Delete Retain Recycle ExactCount All
 """
