@@ -1,5 +1,7 @@
 """Fill GPU nodes that are already in use before starting on another, so that whole nodes stay free for large jobs."""
 
+import numpy as np
+
 from bayplan.framework import Args, Depends, Plugin
 
 
@@ -17,7 +19,6 @@ class GpuPacking(Plugin):
 
     def score(self, pod, nodes, state):
         gpu = self.args.resource
-        left_over = (nodes.free(gpu) - pod.requests.get(gpu, 0)).clip(0)
-        breaks_a_whole_node = (nodes.requested(gpu) == 0) & (left_over > 0)
-        # A pod that wants no GPU is steered the same way: to where it strands none.
-        return 50 * ~breaks_a_whole_node + 50 // (1 + left_over)
+        # A pod that wants no GPU breaks a whole node too, by taking its cpu and memory.
+        breaks_a_whole_node = (nodes.requested(gpu) == 0) & (nodes.allocatable(gpu) > pod.requests.get(gpu, 0))
+        return np.where(breaks_a_whole_node, 0, 100)
