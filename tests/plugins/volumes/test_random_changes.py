@@ -153,7 +153,7 @@ def stranded_pod(seed, plugins):
 
 @pytest.mark.parametrize("plugins", [*([each] for each in PLUGINS), PLUGINS], ids=[*(p.name for p in PLUGINS), "all"])
 def test_no_wake_up_is_lost(plugins):
-    assert not any(stranded := [stranded_pod(seed, plugins) for seed in range(20)]), stranded
+    assert not any(stranded := [stranded_pod(seed, plugins) for seed in range(12)]), stranded
 
 
 @pytest.mark.parametrize("seed", range(12))

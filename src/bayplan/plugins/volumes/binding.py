@@ -175,7 +175,7 @@ class VolumeBinding(Plugin):
             Hint(PersistentVolume, Change.ANY, self._may_serve),
             Hint(CSIStorageCapacity, Change.ADD | Change.UPDATE, self._may_have_room),
             Hint(CSIDriver, Change.ANY, lambda _, event: event.lost(lambda driver: driver.spec.storage_capacity)),
-            Hint(CSINode, Change.ANY, lambda _, event: event.altered(migrated_plugins)),
+            Hint(CSINode, Change.ANY, lambda _, event: migrated_plugins(event.old) != migrated_plugins(event.new)),
         ]
 
     def _unbound_claims(self, pod: PodInfo) -> list[PersistentVolumeClaim]:

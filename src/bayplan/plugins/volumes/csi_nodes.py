@@ -13,7 +13,8 @@ NO_LIMIT = -1
 
 
 def migrated_plugins(csi_node: CSINode | None) -> set[str]:
-    return set(csi_node.metadata.annotations.get(MIGRATED_PLUGINS, "").split(",")) if csi_node else set()
+    listed = csi_node.metadata.annotations.get(MIGRATED_PLUGINS) if csi_node else None
+    return set(listed.split(",")) if listed else set()
 
 
 def attach_limits(csi_node: CSINode) -> dict[str, int]:
@@ -57,5 +58,5 @@ class CSINodes(Index):
     def _count(self, row: int, csi_node: CSINode, sign: int) -> None:
         for driver, limit in attach_limits(csi_node).items():
             self._limits[driver].add(row, sign * (limit - NO_LIMIT))
-        for plugin in migrated_plugins(csi_node) - {""}:
+        for plugin in migrated_plugins(csi_node):
             self._migrated[plugin].add(row, sign)
