@@ -1,4 +1,4 @@
-"""ResourceQuota: against the real API server and quota controller, and then over time."""
+"""ResourceQuota: against the real API server, and then over time."""
 
 import json
 

@@ -5,7 +5,7 @@ import pytest
 from bayplan.api.errors import InputError
 from bayplan.offline import limits
 from bayplan.planning.capacity import replicas_that_fit
-from tests.offline.clusters import cron_job, dump, job, scenario
+from tests.offline.clusters import cron_job, dump, job, patched, scenario
 from tests.support.command import bayplan, write_objects
 from tests.support.objects import (
     apart,
@@ -19,6 +19,7 @@ from tests.support.objects import (
     term,
     workload,
 )
+from tests.support.volumes import claim_spec, local_class, volume
 
 TWO_NODES = [node("a"), node("b")]
 
@@ -87,6 +88,17 @@ def test_a_quota_is_named_as_the_limit(subject):
 
     assert result.count == 10
     assert "exceeded quota: team, requested: requests.cpu=100m, used: requests.cpu=1200m" in result.limit
+
+
+def test_a_stateful_set_is_limited_by_the_volumes_that_its_claims_can_get():
+    claims = [{"metadata": {"name": "data"}, "spec": claim_spec()}]
+    database = patched(workload("StatefulSet", "web", 1), spec={"volumeClaimTemplates": claims})
+    disks = [volume(f"disk-{number}", on=name) for number, name in enumerate("aab")]
+
+    result = counted(*TWO_NODES, local_class(), *disks, database, of="sts/web")
+
+    assert result.count == 2
+    assert "didn't find available persistent volumes" in result.limit
 
 
 def test_room_that_only_preemption_would_make_is_mentioned_and_not_counted():

@@ -7,7 +7,10 @@ import pytest
 from bayplan.planning.capacity import nodes_needed
 from tests.offline.clusters import dump, scenario, simulated
 from tests.support.command import bayplan, write_objects
+from tests.support.devices import claim_template, device_class, from_template, gpus, request, resource_slice
+from tests.support.gangs import EXAMPLES, gang
 from tests.support.objects import apart, deployment, node, obj, pod, priority_class, taint, term, workload
+from tests.support.volumes import csi_driver, csi_node, ephemeral, room, storage_class
 
 AGENT = workload("DaemonSet", "agent", cpu="1")
 
@@ -40,6 +43,28 @@ def test_each_new_node_is_a_host_of_its_own():
 def test_a_new_node_keeps_its_models_taints_but_not_its_cordon():
     assert needed(node("a", unschedulable=True), pod("web")).count == 1
     assert not needed(node("a", taints=[taint("special")]), pod("web")).ok
+
+
+def test_a_new_node_has_its_models_devices():
+    hardware = [device_class(), resource_slice("a", gpus(2)), claim_template("one", request())]
+
+    assert needed(node("a"), *hardware, deployment("train", 7, resourceClaims=from_template("one"))).count == 3
+
+
+def test_a_new_node_has_its_models_local_storage_and_its_limit_on_volumes():
+    storage = [storage_class(), csi_driver(), room("a", 100), csi_node("a", 2)]
+
+    result = needed(node("a"), *storage, deployment("web", 5, volumes=[ephemeral(of_class="cloud")]))
+
+    assert (result.ok, result.count) == (True, 2)
+
+
+def test_a_gang_gets_all_the_nodes_that_it_needs_at_once(tmp_path):
+    path = write_objects(tmp_path / "in.json", node("a"), *gang("train", 6))
+
+    outcome = bayplan("capacity", "-f", path, "--config", EXAMPLES / "config.yaml", "--add-nodes-like", "a", "-ojson")
+
+    assert (outcome.status, outcome.json["count"]) == (0, 5)
 
 
 def test_nobody_is_preempted_to_save_a_node():

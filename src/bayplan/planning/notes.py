@@ -32,9 +32,10 @@ def notes_on_room(explanation: Explanation, pod: Pod) -> Iterator[str]:
             yield f"No {which} is large enough even when empty: the most {name} that one offers is {most}."
     elif len(nodes) > 1 and all(sum(free[name]) >= requests[name] for name in free):
         scattered = [name for name in free if max(free[name]) < requests[name]]
-        for name in scattered:
+        for name in scattered[:1]:
+            total = format_roughly(name, sum(free[name]))
             yield (
-                f"The room exists but is fragmented: {len(nodes):,} {which}s have {format_roughly(name, sum(free[name]))} "
+                f"The room exists but is fragmented: {len(nodes):,} {which}s have {total} "
                 f"{name} free in total, and none has the {format_amount(name, requests[name])} that the pod needs."
             )
         if not scattered and len(free) > 1 and not explanation.remedy.victims:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
+import msgspec
+
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
@@ -22,6 +24,7 @@ from bayplan.planning.names import find
 from bayplan.planning.new_nodes import nodes_like
 from bayplan.planning.scenario import Scenario
 from bayplan.planning.simulate import new_simulation
+from bayplan.plugins.coscheduling.pod_group import GROUP_LABEL
 
 
 @dataclass(frozen=True)
@@ -173,8 +176,14 @@ def _objections(engine: Engine, unplaced: list[Record], spare: list[Object]) -> 
         shape = queued.pod.shape if queued else pod.key
         if shape not in by_shape:
             is_gated = bool(pod.spec.scheduling_gates)
-            by_shape[shape] = [record.message or ""] if is_gated else engine.objections(pod, spare[0].key)
+            by_shape[shape] = [record.message or ""] if is_gated else engine.objections(_alone(pod), spare[0].key)
         yield by_shape[shape]
+
+
+def _alone(pod: Pod) -> Pod:
+    """One node may not complete a gang that several would."""
+    labels = {key: value for key, value in pod.metadata.labels.items() if key != GROUP_LABEL}
+    return Pod(msgspec.structs.replace(pod.metadata, labels=labels), pod.spec, pod.status)
 
 
 def _unhelped(record: Record, objections: list[str]) -> Unhelped:
