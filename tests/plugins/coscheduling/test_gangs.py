@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from bayplan.engine.actions import Bind, WriteError
 from bayplan.framework import Plugin, Unschedulable
-from tests.support import devices
+from tests.support import devices, volumes
 from tests.support.gangs import USUAL_PROFILE, GangHarness, gang, member, members, pod_group
-from tests.support.objects import HOST, apart, configuration, near, node, pod, spread, taint, term
+from tests.support.objects import HOST, ZONE, apart, configuration, near, node, pod, spread, taint, term
 
 COSCHEDULING = {"enabled": [{"name": "Coscheduling"}]}
 
@@ -131,6 +131,24 @@ def test_devices_are_counted_across_the_members():
     assert "2 of 3 fit; for the rest: 2 cannot allocate all claims" in cluster.messages["g-0"]
 
     assert cluster.add(devices.resource_slice("n1", devices.gpus(1))).run().placements() == {"n0": 2, "n1": 1}
+
+
+def test_local_volumes_are_counted_across_the_members():
+    claims = [volumes.claim(f"data-{number}") for number in range(2)]
+    claimants = [member("g", f"g-{number}", "1", volumes=volumes.mounts(f"data-{number}")) for number in range(2)]
+    disk = volumes.local_class(), volumes.volume("first", on="n0")
+    cluster = GangHarness(*nodes(2), *disk, *claims, pod_group("g", 2), *claimants).run()
+    assert "1 of 2 fit; for the rest: 2 node(s) didn't find available persistent volumes" in cluster.messages["g-0"]
+
+    cluster.add(volumes.volume("second", on="n1")).run()
+    assert {each.node_name for each in cluster.engine.cluster.placed.values()} == {"n0", "n1"}
+
+
+def test_members_that_must_share_a_zone_find_the_one_with_room_for_them_all():
+    zones = node("roomy", "8", zone="a"), *(node(f"b{number}", zone="b") for number in range(3))
+    close = gang("g", 3, "3", labels={"app": "g"}, affinity=near(term("g", ZONE)))
+
+    assert GangHarness(*zones, *close).run().placements() == {"b0": 1, "b1": 1, "b2": 1}
 
 
 def test_min_resources_must_be_free_in_the_whole_cluster():

@@ -59,6 +59,7 @@ class Gang:
             members[asker.key] = asker
             kept = _KeptOutlook(assess(handle, group, list(members.values())), members, handle.revision, handle.now)
             self.kept = kept if is_queued else self.kept
+            self.refused = {key: pod for key, pod in self.refused.items() if key in members}
         kept.asked_by.add(asker.key)
         return kept.outlook, kept.members
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bayplan.framework import Cluster, Handle, PodInfo, Rehearsal, Unschedulable, amounts, format_amount
+from bayplan.framework import Cluster, Handle, PodInfo, Unschedulable, amounts, format_amount
+from bayplan.plugins.coscheduling.arranging import arrange, last
 from bayplan.plugins.coscheduling.pod_group import PodGroup, group_key, members_lacking, placed_members
 
 _MISFITS_NAMED = 3
@@ -35,24 +36,11 @@ def assess(handle: Handle, group: PodGroup, members: Sequence[PodInfo]) -> Outlo
         refusal = _shortage(cluster, group, members[0], ())
         return Outlook(refusal) if refusal else Outlook(plan=rehearsal.placed)
     refusal = _too_few_fit(group, minimum - lacking + len(rehearsal.placed), rehearsal.misfits)
-    forced = arrange(handle, _last(members, rehearsal.misfits), lacking, preempting=True)
+    forced = arrange(handle, last(members, rehearsal.misfits), lacking, preempting=True)
     evicts_its_own = any(group_key(victim) == group.key for victim in forced.victims)
     if forced.misfits or not forced.victims or evicts_its_own or _shortage(cluster, group, members[0], forced.victims):
         return Outlook(refusal, arrival_may_help=rehearsal.arrival_may_help or forced.arrival_may_help)
     return Outlook(refusal, forced.placed, forced.victims, rehearsal.arrival_may_help)
-
-
-def arrange(handle: Handle, members: Sequence[PodInfo], lacking: int, *, preempting: bool = False) -> Rehearsal:
-    """Rehearse in the given order. If unlike members fall short, some took what only others can use: let those lead."""
-    first = handle.rehearse(members, enough=lacking, preempting=preempting)
-    if not first.misfits or not first.placed or all(member.shape is members[0].shape for member in members):
-        return first
-    second = handle.rehearse(_last(members, first.placed), enough=lacking, preempting=preempting)
-    return second if len(second.placed) > len(first.placed) else first
-
-
-def _last(members: Sequence[PodInfo], keys: Mapping[str, str]) -> list[PodInfo]:
-    return sorted(members, key=lambda member: member.key in keys)
 
 
 def _too_few_fit(group: PodGroup, fitting: int, misfits: Mapping[str, str]) -> Unschedulable:

@@ -35,8 +35,9 @@ from bayplan.framework import (
     Wait,
     WaitUntil,
 )
+from bayplan.plugins.coscheduling.arranging import arrange
 from bayplan.plugins.coscheduling.gangs import Gang, Gangs
-from bayplan.plugins.coscheduling.outlook import Outlook, arrange
+from bayplan.plugins.coscheduling.outlook import Outlook
 from bayplan.plugins.coscheduling.pod_group import Count, PodGroup, group_key, members_lacking, pending_members
 
 _DEFAULT_WAIT_SECONDS = 60
