@@ -91,7 +91,7 @@ class Offers:
         last = len(slots)
         ranks, reach_of_rank = np.arange(last), self._reach[slots]
         reaches, rows = self.reaches.pairs()
-        best = np.full(self._cluster.node_table.capacity, last)
+        best: Ints = np.full(self._cluster.node_table.capacity, last)
         while True:
             first = np.full(len(self.reaches), last)
             np.minimum.at(first, reach_of_rank, ranks)
