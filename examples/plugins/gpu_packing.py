@@ -12,7 +12,7 @@ class GpuPackingArgs(Args):
 class GpuPacking(Plugin):
     name = "GpuPacking"
     args: GpuPackingArgs
-    depends_on = Depends.NODE_AND_ITS_PODS
+    depends_on = Depends.NODE_RESOURCES
 
     def cache_key(self, shape):
         return shape.requests.get(self.args.resource, 0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayplan.engine.errors import plugin_failed
+from bayplan.engine.errors import AttemptError, plugin_failed
 from bayplan.engine.filtering import Filtering
 from bayplan.engine.profile import Group
 from bayplan.framework import SKIP, Depends, Ints, Nodes, Plugin, PluginError
@@ -55,7 +55,11 @@ class Scoring:
         return {plugin.name: self._weighted(plugin, _for_each(self.nodes, each)) for plugin, each in scores.items()}
 
     def _kept(self, group: Group, compute: partial[Ints]) -> Ints:
-        return self.cluster.cached(self.pod.shape.parsed(group.cache_key), group.depends, self.nodes, compute)
+        try:
+            return self.cluster.cached(self.pod.shape.parsed(group.cache_key), group.depends, self.nodes, compute)
+        except AttemptError:
+            # What is kept covers every node, and a plugin need not be able to score those that do not fit.
+            return compute(self.nodes)
 
     def _weighted_sum(self, plugins: list[Plugin], nodes: Nodes) -> Ints:
         total = None

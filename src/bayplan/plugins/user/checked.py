@@ -50,9 +50,10 @@ def checked(plugin: type[Plugin]) -> type[Plugin]:
     members = {name: getattr(plugin, name) for name in _DECLARED} | {
         "wrapped": plugin,
         "kinds": tuple(kind for kind in plugin.kinds if kind not in (Node, Pod)),
-        "fetch": Checked.fetch if overrides(plugin, "fetch") else Plugin.fetch,
         "__annotations__": {"args": args_type(plugin)},
     }
+    # The engine tells by these two whether there is anything to call.
+    members |= {name: getattr(Plugin, name) for name in ("fetch", "normalize") if not overrides(plugin, name)}
     return type(plugin.__name__, (Checked,), members)
 
 
@@ -178,14 +179,13 @@ class Checked(Plugin):
 
     def score(self, pod: PodInfo, nodes: Nodes, state: Any) -> Ints:
         nodes = self._shown(pod, nodes)
-        if not self._scores_by_node:
-            return answers.scores("score", _call(self._plugin.score, pod, nodes, state), len(nodes))
-        return answers.node_scores([_call(self._plugin.score_node, pod, node) for node in nodes], nodes)
+        if self._scores_by_node:
+            scores = answers.node_scores([_call(self._plugin.score_node, pod, node) for node in nodes], nodes)
+        else:
+            scores = answers.scores("score", _call(self._plugin.score, pod, nodes, state), len(nodes))
+        return scores if self._normalizes else answers.in_range("score", scores)
 
     def normalize(self, scores: Ints) -> Ints:
-        """The range is checked here, since kept scores are worked out for nodes that do not fit too."""
-        if not self._normalizes:
-            return answers.in_range("score_node" if self._scores_by_node else "score", scores)
         final = answers.scores("normalize", _call(self._plugin.normalize, read_only(scores)), len(scores))
         return answers.in_range("normalize", final)
 
