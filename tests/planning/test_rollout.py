@@ -8,6 +8,8 @@ from tests.support.running import ask, blocked, placements, running, unreachable
 
 A, B, C = node("a"), node("b"), node("c")
 ZONES = [node(name, zone=name) for name in "abc"]
+NINE_NODES = [node(f"{zone}{number}", zone=zone) for number in range(3) for zone in "abc"]
+TWO_A_ZONE = ["a0", "b0", "c0", "a1", "b1", "c1"]
 WEB = deployment("web", cpu="1")
 ONE_A_NODE = deployment("web", affinity=apart(term("web")))
 DB = workload("StatefulSet", "db", cpu="1")
@@ -181,16 +183,23 @@ def test_the_victims_of_a_surge_are_reported(rollout):
 
 
 def test_old_pods_skew_the_spread_and_match_label_keys_mends_it(rollout):
-    nodes = [node(f"{zone}{number}", zone=zone) for number in range(3) for zone in "abc"]
-    hosts = ["a0", "b0", "c0", "a1", "b1", "c1"]
-
     def skews(**keys):
         even = deployment("web", topologySpreadConstraints=[spread("web", **keys)])
-        answers = [rollout(f"deploy/web --seed {seed}", [*nodes, *running(even, *hosts)]) for seed in range(5)]
+        answers = [
+            rollout(f"deploy/web --seed {seed}", [*NINE_NODES, *running(even, *TWO_A_ZONE)]) for seed in range(5)
+        ]
         return [(each["spread"][0]["skew"], fixes(each)) for each in answers]
 
     assert (2, ["add matchLabelKeys: [pod-template-hash] to each topologySpreadConstraint"]) in skews()
     assert skews(matchLabelKeys=["pod-template-hash"]) == [(0, [])] * 5
+
+
+def test_a_skew_that_depends_on_ties_is_said_to(tmp_path):
+    even = deployment("web", topologySpreadConstraints=[spread("web")])
+
+    outcome = ask(tmp_path, "rollout deploy/web --runs 5", [*NINE_NODES, *running(even, *TWO_A_ZONE)])
+
+    assert "skew above maxSkew from 0 to 1" in outcome.out
 
 
 def test_zones_are_reported_without_a_constraint(rollout):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from bayplan.cli.inputs import NO_INPUT, Input
 from bayplan.cli.output import Output, emit
 from bayplan.cli.terminal import progress
@@ -19,5 +21,6 @@ def rollout(workload: str, /, *, given: Input = NO_INPUT, output: Output = "text
 
     with progress() as show:
         scenario = given.load(show, hold_edits=True)
-        answer = ask(scenario, lambda run: planning.rollout(run, workload, progress=show), given.runs)
+        question = partial(planning.rollout, reference=workload, progress=show)
+        answer = ask(scenario, question, given.runs, figures=planning.RolloutResult.figures)
     return emit(answer, output, text=rollout_page)

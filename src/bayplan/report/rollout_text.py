@@ -41,14 +41,14 @@ def _answer(result: RolloutResult) -> str:
     if not result.ok:
         old = f"; {counted(result.old, 'old pod')} still available" if result.old else "; no old pod is available"
         return f"{subject} sticks with {result.updated:,} of {counted(result.wanted, 'pod')} updated{old}."
-    skewed = next((each for each in result.spread if each.is_skewed), None)
+    skewed = next((each for each in result.spread if each.excess), None)
     but = f", but leaves them skewed over {skewed.topology_key}" if skewed else ""
     preempting = f", preempting {len(result.preempted):,}" if result.preempted else ""
     return f"{subject} finishes: it updates {counted(result.updated, 'pod')}{preempting}{but}."
 
 
 def _write_spread(page: Page, spread: Spread) -> None:
-    verdict = f": skew {spread.skew}, {'above' if spread.is_skewed else 'within'} maxSkew {spread.max_skew}"
+    verdict = f": skew {spread.skew}, {'above' if spread.excess else 'within'} maxSkew {spread.max_skew}"
     page.heading(f"Spread over {spread.topology_key}{'' if spread.skew is None else verdict}")
     domains = sorted(spread.before | spread.after)
     if len(domains) > _DOMAINS_SHOWN:

@@ -96,7 +96,7 @@ def skew_fixes(reruns: Reruns, workload: Rolling) -> list[Fix]:
     if (keyed := _with_revision_key(workload)) == workload:
         return []
     update = reruns.play(keyed)
-    is_mended = update.has_finished and not any(each.is_skewed for each in spreads(update, ()))
+    is_mended = update.has_finished and not any(each.excess for each in spreads(update, ()))
     return [Fix(_keyed_text(workload))] if is_mended else []
 
 

@@ -38,6 +38,10 @@ class RolloutResult(WhatIfResult):
     # Each ends the deadlock or, if it finishes, mends the skew.
     fixes: list[Fix]
 
+    def figures(self) -> dict[str, int]:
+        """What other ties may change while the answer stays yes."""
+        return {"skew above maxSkew": max((each.excess for each in self.spread), default=0)} if self.ok else {}
+
     def as_json(self) -> dict[str, Any]:
         own = {"restart": self.is_restart, "updated": self.updated, "wanted": self.wanted}
         return super().as_json() | own | {"spread": self.spread, "fixes": self.fixes}
@@ -58,7 +62,7 @@ def rollout(scenario: Scenario, reference: str, *, progress: Callable[[str], Non
     _warn_of_victims(what_if, update)
     shared = what_if.result([] if ok else list(_setbacks(what_if, update)), ok=ok)
     if ok:
-        fixes = skew_fixes(reruns, workload) if any(each.is_skewed for each in spread) else []
+        fixes = skew_fixes(reruns, workload) if any(each.excess for each in spread) else []
     else:
         fixes = deadlock_fixes(reruns, update, earlier)
     return RolloutResult(

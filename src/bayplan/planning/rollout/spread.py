@@ -28,8 +28,9 @@ class Spread(msgspec.Struct, frozen=True, rename="camel"):
     max_skew: int | None = None
 
     @property
-    def is_skewed(self) -> bool:
-        return self.skew is not None and self.max_skew is not None and self.skew > self.max_skew
+    def excess(self) -> int:
+        """How far the skew is above what the constraint allows."""
+        return max((self.skew or 0) - (self.max_skew or 0), 0)
 
 
 def spreads(update: Update[Any], before: Sequence[Pod]) -> list[Spread]:
