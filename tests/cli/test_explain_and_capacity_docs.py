@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 COMMAND_AND_OUTPUT = re.compile(r"^\$ bayplan (.*)\n((?:(?!\$|```).*\n)*)", re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["explain.md", "capacity.md"])
+@pytest.mark.parametrize("page", ["explain.md", "capacity.md", "compare.md"])
 def test_the_examples_are_true(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.command import bayplan, write_objects
-from tests.support.objects import HOST, deployment, node, pod
+from tests.support.command import bayplan, write, write_objects
+from tests.support.objects import HOST, deployment, node, pod, priority_class
 
 
 @pytest.fixture
@@ -59,6 +59,16 @@ def test_runs_sample_a_large_cluster_and_so_may_miss_the_best_node(simulate):
 
     assert chosen() == "large"
     assert {chosen("--runs", 1, "--seed", seed) == "large" for seed in range(8)} == {True, False}
+
+
+def test_a_timeline_that_suits_only_the_given_seed_is_still_played(simulate, tmp_path):
+    victims = [pod(name, "3", on=name) for name in "ab"]
+    objects = [node("a"), node("b"), *victims, priority_class("high", 9), pod("top", "3", priorityClassName="high")]
+    [preempted] = simulate(objects, "-o", "json").json["preempted"]
+    survivor = {"kind": "Pod", "metadata": {"name": {"a": "b", "b": "a"}[preempted["node"]], "labels": {"k": "v"}}}
+    timeline = write(tmp_path / "timeline.json", [{"at": "5m", "patch": survivor}])
+
+    assert simulate(objects, "--timeline", timeline).status == 0
 
 
 def test_there_must_be_at_least_one_run(simulate):

@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from bayplan.api.storage import BIND_COMPLETED
 from tests.support.command import bayplan, write, write_objects
 from tests.support.devices import allocated, claiming, device_class, gpus, resource_slice
-from tests.support.objects import configuration, container, deployment, node, pod, priority_class, workload
+from tests.support.objects import configuration, container, deployment, node, obj, pod, priority_class, workload
 
 PACK = str(Path(__file__).parents[2] / "examples" / "most-allocated.yaml")
 GPU = "nvidia.com/gpu"
@@ -78,6 +79,22 @@ def test_repack_frees_a_pods_devices(runs):
     [run] = runs([node("a", unschedulable=True), node("b"), *devices, held, trainer], "default", "--repack")
 
     assert nodes_of(run) == {"train": "b"}
+
+
+def test_repack_detaches_a_pods_volume_so_that_it_can_come_back(runs):
+    disk = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": "pv"}
+    attachment = {"attacher": "disks", "nodeName": "a", "source": {"persistentVolumeName": "pv"}}
+    objects = [
+        node("a"),
+        obj("storage.k8s.io/v1", "CSINode", "a", spec={"drivers": [{"name": "disks", "allocatable": {"count": 1}}]}),
+        obj("v1", "PersistentVolume", "pv", spec=disk | {"csi": {"driver": "disks", "volumeHandle": "1"}}),
+        obj("v1", "PersistentVolumeClaim", "data", annotations={BIND_COMPLETED: "yes"}, spec=wanted),
+        obj("storage.k8s.io/v1", "VolumeAttachment", "pv-on-a", spec=attachment),
+        pod("db", on="a", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
+    ]
+
+    assert nodes_of(runs(objects, "default", "--repack")[0]) == {"db": "a"}
 
 
 def test_gpus_are_stranded_where_no_gpu_pod_has_the_cpu_to_use_them(runs):

@@ -50,7 +50,6 @@ def test_the_page_has_the_verdict_the_zones_and_why_a_pod_is_pending(show, brows
     assert browser.texts("header > *") == ["No", "Placed 1 of 2 pods; 1 stays Pending."]
     assert browser.texts(".map h3") == ["east 1 node", "west 2 nodes"]
     assert browser.texts(".node.full b") == ["a"]
-    browser.click(".pending summary")
     [why] = browser.texts(".pending")
     assert "3 nodes: Insufficient cpu" in why
     assert "lower the cpu request to 3" in why
@@ -83,6 +82,15 @@ def test_a_click_on_a_node_lists_its_pods(show, browser):
     browser.click('.node[title="a"]')
 
     assert {"cpu: 3800m of 4 (95%)", "default/db", "disk=ssd"} <= set(browser.texts("dialog p"))
+
+
+def test_after_a_drain_going_back_to_the_node_is_not_a_fix(show, browser):
+    show("drain", "large", objects=[node("large", "8"), node("small", "2"), deployment("web", 1, "4")])
+
+    [why] = browser.texts(".pending")
+    assert browser.texts(".node.closed small") == ["0 pods, cordoned"]
+    assert "lower the cpu request to 2" in why
+    assert "uncordon" not in why
 
 
 def test_markup_in_the_input_stays_text(show, browser, tmp_path):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Output = Annotated[Literal["text", "json", "html"], Parameter(name=["--output", "-o"], help="The form of the result.")]
 
 
-def plain_json(result: Any) -> Iterable[bytes]:
+def _plain_json(result: Any) -> Iterable[bytes]:
     """For a result that has `as_json`."""
     import msgspec
 
@@ -27,36 +27,29 @@ def plain_json(result: Any) -> Iterable[bytes]:
 
 
 def emit(
-    answer: Answer[ResultT] | ResultT,
+    answer: Answer[ResultT],
     output: str,
     *,
     text: Callable[[ResultT], Page],
-    json: Callable[[ResultT], Iterable[bytes]] = plain_json,
+    json: Callable[[ResultT], Iterable[bytes]] = _plain_json,
     clusters: Callable[[ResultT], Mapping[str, Scenario]] | None = None,
 ) -> int:
     """Write what `planning.certainty.ask` gave, and its warnings, and give the exit status.
 
     The HTML shows the text, and maps the cluster as the question left it, or else each of the result's `clusters`.
     """
-    from bayplan.planning.certainty import Answer
     from bayplan.report.certainty_text import write_certainty
 
-    result = answer.result if isinstance(answer, Answer) else answer
+    result = answer.result
     if output == "json":
-        chunks = iter(json(result))
-        sys.stdout.buffer.writelines(_with_certainty(chunks, answer) if isinstance(answer, Answer) else chunks)
+        sys.stdout.buffer.writelines(_with_certainty(iter(json(result)), answer))
     else:
         page = text(result)
-        if isinstance(answer, Answer):
-            write_certainty(page, answer)
-        if output == "html" and isinstance(answer, Answer):
-            from bayplan.report.html import html_report
-
-            sys.stdout.buffer.write(html_report(page, answer, clusters(result) if clusters else {"": answer.after}))
+        write_certainty(page, answer)
+        if output == "html":
+            _write_html(page, answer, clusters(result) if clusters else {"": answer.after})
         else:
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(errors="backslashreplace")
-            page.write(sys.stdout)
+            _write_text(page)
     sys.stdout.flush()
     warn(result.warnings)
     return 0 if result.ok else 1
@@ -68,3 +61,15 @@ def _with_certainty(chunks: Iterator[bytes], answer: Answer[Any]) -> Iterator[by
 
     yield b'{"certainty":' + msgspec.json.encode(answer.certainty) + b"," + next(chunks).removeprefix(b"{")
     yield from chunks
+
+
+def _write_html(page: Page, answer: Answer[Any], clusters: Mapping[str, Scenario]) -> None:
+    from bayplan.report.html import html_report
+
+    sys.stdout.buffer.write(html_report(page, answer, clusters))
+
+
+def _write_text(page: Page) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    page.write(sys.stdout)

@@ -34,17 +34,17 @@ def snapshot(
     from bayplan.offline import saving
     from bayplan.offline.reading import read
     from bayplan.planning import snapshot as planning
-    from bayplan.plugins.coscheduling.pod_group import PodGroup
+    from bayplan.plugins.user import custom_kinds
 
     if files and (kubeconfig or context):
         raise InputError("a snapshot is of a cluster or of files; give --kubeconfig and --context, or -f")
     if files:
-        reading = read(files, extra_kinds=[PodGroup])
+        reading = read(files, extra_kinds=custom_kinds(()))
         objects, warnings = [document.obj for document in reading.documents], reading.warnings
     else:
         from bayplan.live.listing import list_cluster
 
-        objects, warnings = list_cluster(kubeconfig, context, [*KINDS.values(), PodGroup])
+        objects, warnings = list_cluster(kubeconfig, context, [*KINDS.values(), *custom_kinds(())])
     result = planning.snapshot(objects, anonymize=anonymize, keep=keep)
     sys.stdout.buffer.writelines((saving.json_list if output == "json" else saving.yaml_list)(result.objects))
     warn(warnings + result.warnings)

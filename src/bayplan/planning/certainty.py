@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
+from bayplan.api.errors import InputError
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.planning.scenario import Scenario
@@ -103,9 +104,13 @@ def _ask_once(scenario: Scenario, question: Question[ResultT], figures: Figures[
         return replace(answer, is_unchecked=True)
     certainty = Certainty()
     certainty.count(answer.result.ok, figures(answer.result))
-    for number in range(1, _UNASKED_RUNS):
-        other = question(_like_upstream(scenario, number))
-        certainty.count(other.ok, figures(other))
+    try:
+        for number in range(1, _UNASKED_RUNS):
+            other = question(_like_upstream(scenario, number))
+            certainty.count(other.ok, figures(other))
+    except InputError:
+        # A timeline may name a pod that exists only with the user's own seed.
+        return replace(answer, is_unchecked=True)
     if certainty.varies:
         answer.result.warnings.append(
             f"the answer depends on how ties are broken, which kube-scheduler does at random: {certainty}; see --runs"

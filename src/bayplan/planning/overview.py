@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.framework import NodeInfo, PodInfo
 from bayplan.offline.store import Store
-from bayplan.planning.explain import Verdict, explain
+from bayplan.planning.explain import Judge, Verdict
 from bayplan.planning.scenario import Scenario
 
 # Judging a pod, and proving its fixes, looks at every node.
-_MOST_PENDING_JUDGED = 100
-_MOST_PLACED_JUDGED = 30
+_MOST_JUDGED = 100
+_MOST_PLACED_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,31 @@ def overview(before: Store, after: Scenario) -> Overview:
     nodes = list(engine.cluster.nodes)
     arrivals = [pod for node in nodes for pod in node.pods if _has_arrived(before, pod.object)]
     pending = _grouped(after.store, (each.pod for each in engine.queue.pods.values()))
-    placed = _grouped(after.store, arrivals)[:_MOST_PLACED_JUDGED]
-    asked = [pods[0].key for pods in pending[:_MOST_PENDING_JUDGED] + placed]
-    verdicts = {each.pod: each.verdict for each in explain(after, asked).pods} if asked else {}
+    placed = _grouped(after.store, arrivals)[:_MOST_PLACED_SHOWN]
+    judge = Judge(engine, shares_verdicts=False, store=after.store)
+    drained = {node.name for node in nodes if node.object.spec.unschedulable and _was_open(before, node.name)}
 
-    def group(pods: list[Pod]) -> Group:
-        return Group(after.store.workload_of(pods[0]), [pod.key for pod in pods], verdicts.get(pods[0].key))
+    def verdict(pod: Pod) -> Verdict:
+        """Putting a pod back on the node that was drained is no fix."""
+        judged = judge.verdict(pod)
+        return replace(judged, fixes=lambda: [fix for fix in judged.fixes() if not drained.issuperset(fix.nodes)])
 
-    return Overview(nodes, {pod.key for pod in arrivals}, list(map(group, pending)), list(map(group, placed)))
+    def groups(grouped: list[list[Pod]]) -> list[Group]:
+        return [
+            Group(
+                after.store.workload_of(pods[0]),
+                [pod.key for pod in pods],
+                verdict(pods[0]) if rank < _MOST_JUDGED and engine.profile_of(pods[0]) else None,
+            )
+            for rank, pods in enumerate(grouped)
+        ]
+
+    return Overview(nodes, {pod.key for pod in arrivals}, groups(pending), groups(placed))
+
+
+def _was_open(before: Store, name: str) -> bool:
+    node = before.get(Node, name)
+    return node is not None and not node.spec.unschedulable
 
 
 def _has_arrived(before: Store, pod: Pod) -> bool:

@@ -64,9 +64,8 @@ def _detach_volumes(store: Store, moved: list[Pod]) -> None:
     attached: set[tuple[str, str]] = set()
     for pod in moved:
         for volume in pod.spec.volumes:
-            source = volume.persistent_volume_claim
-            name = source.claim_name if source else f"{pod.metadata.name}-{volume.name}"
-            if claim := store.get(PersistentVolumeClaim, f"{pod.metadata.namespace}/{name}"):
+            name = volume.claim_name(pod.metadata.name)
+            if name and (claim := store.get(PersistentVolumeClaim, f"{pod.metadata.namespace}/{name}")):
                 attached.add((pod.spec.node_name, claim.spec.volume_name))
     for attachment in list(store.all(VolumeAttachment)):
         if (attachment.spec.node_name, attachment.spec.source.persistent_volume_name) in attached:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -20,7 +21,17 @@ from bayplan.planning.snapshot.stripping import with_fields
 from bayplan.planning.snapshot.survey import Survey
 from bayplan.planning.snapshot.vocabulary import KNOWN, MEASURING_ANNOTATIONS, RESOURCES
 
-Rename: TypeAlias = Callable[[str], str]
+
+@dataclass(frozen=True)
+class Rename:
+    new_name: Callable[[str], str]
+    # All that a device selector can find: drivers' names, and the values of string attributes.
+    device_strings: Collection[str]
+
+    def __call__(self, text: str) -> str:
+        return self.new_name(text)
+
+
 Rule: TypeAlias = Callable[[Any, Rename], Any]
 
 _AMOUNT = r"\s*[+-]?[\d.]+(?:[eE][+-]?\d+|[KMGTPE]i|[numkMGTPE%])?\s*"
@@ -39,10 +50,11 @@ def anonymized(objects: Sequence[Object], keep: Collection[str]) -> tuple[list[O
         texts.add(text)
         return text
 
-    _renamed(tuple(objects), note)
     survey = Survey(objects)
+    _renamed(tuple(objects), Rename(note, survey.device_strings))
     pseudonyms = Pseudonyms(texts, KNOWN.union(keep), survey.numbers(), survey.numbered)
-    return [_renamed(obj, pseudonyms) for obj in objects], list(survey.warnings(keep))
+    rename = Rename(pseudonyms, survey.device_strings)
+    return [_renamed(obj, rename) for obj in objects], list(survey.warnings(keep))
 
 
 def _renamed(part: Any, rename: Rename) -> Any:
@@ -94,7 +106,7 @@ def _annotations(annotations: dict[str, str], rename: Rename) -> dict[str, str]:
 
 
 def _expression(expression: str, rename: Rename) -> str:
-    return renamed_expression(expression, rename, lambda text: _version(text, rename))
+    return renamed_expression(expression, rename, lambda text: _version(text, rename), rename.device_strings)
 
 
 _RULE_OF_FIELD: dict[tuple[type[Struct], str], Rule] = {

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 from bayplan.plugins.dynamic_resources.cel.source import tokenize
 
@@ -24,36 +26,87 @@ _STRING = re.compile(r"""[bB]?[rR]?("{3}|'{3}|["'])(.*)\1""", re.DOTALL)
 _NUMBER_OR_SIGN = re.compile(r"(\d*\.)?\d+([eE][+-]?\d+)?[uU]?|0[xX][0-9a-fA-F]+[uU]?|[-+*/%=!<>&|?:.,()\[\]{}]+", re.A)
 _PARSERS_OF_TEXT = ("quantity", "semver", "int", "uint", "double", "bool")
 _OPERATORS_ON_TEXT = ("<", "<=", ">", ">=", "+")
+_SUBSTRING_TESTS: dict[str, Callable[[str, str], bool]] = {
+    "startsWith": str.startswith,
+    "endsWith": str.endswith,
+    "contains": str.__contains__,
+}
+# Keeps an expression well within the API's 10 KiB.
+_MOST_SPELT_OUT = 100
 
 
-def renamed_expression(expression: str, rename: Callable[[str], str], rename_measure: Callable[[str], str]) -> str:
-    """`rename_measure` is for what is parsed as a quantity or a version. Comments are dropped."""
-    renamed = []
-    for earlier, before, token, after in _in_context(expression):
-        is_member = before == "." or (earlier, before) == (".", "?")
-        if string := _STRING.fullmatch(token):
-            is_measure = before == "(" and earlier in ("quantity", "semver")
-            renamed.append(f'"{(rename_measure if is_measure else rename)(string[2])}"')
-        elif (token in _FUNCTIONS and after == "(") or (token in _KEYWORDS and not is_member):
-            renamed.append(token)
-        else:
-            renamed.append(token if _NUMBER_OR_SIGN.fullmatch(token) else rename(token))
-    return re.sub(r" (?=[.,()\[\]])|(?<=[.(\[]) ", "", " ".join(renamed))
+class _Token(NamedTuple):
+    text: str
+    # Its neighbours.
+    before: list[str]
+    after: list[str]
+
+    @property
+    def string(self) -> str | None:
+        match = _STRING.fullmatch(self.text)
+        return match[2] if match else None
+
+    @property
+    def is_called(self) -> bool:
+        return self.text.isidentifier() and self.text != "in" and self.after[0] == "("
+
+    @property
+    def is_member(self) -> bool:
+        return self.before[1] == "." or self.before == [".", "?"]
+
+    @property
+    def argument_of(self) -> str:
+        return self.before[0] if self.before[1] == "(" else ""
 
 
-def survives_renaming(expression: str) -> bool:
-    """Whether it only ever asks if two strings are equal."""
-    for earlier, before, token, after in _in_context(expression):
-        if after == "(" and token.isidentifier() and token not in _SURVIVING and token != "in":
-            return False
-        if before == "(" and earlier in _PARSERS_OF_TEXT and token.isidentifier():
-            return False
-        if _STRING.fullmatch(token) and ("\\" in token or before in _OPERATORS_ON_TEXT or after in _OPERATORS_ON_TEXT):
-            return False
-    return True
+def renamed_expression(
+    expression: str, rename: Callable[[str], str], rename_measure: Callable[[str], str], strings: Collection[str]
+) -> str:
+    """`rename_measure` is for what is parsed as a quantity or a version. Comments are dropped.
+
+    A test such as `startsWith("h")` becomes a pattern that spells out which of the devices' `strings` passed it.
+    """
+
+    def renamed(token: _Token) -> str:
+        if (passing := _passing(token.argument_of, token.text, token.after[0], strings)) is not None:
+            pattern = "|".join(re.escape(rename(each)) for each in passing)
+            return json.dumps(f"^({pattern})$" if passing else "x^", ensure_ascii=False)
+        if token.string is not None:
+            return f'"{(rename_measure if token.argument_of in ("quantity", "semver") else rename)(token.string)}"'
+        if _is_spelt_out(token, strings):
+            return "matches"
+        is_known = token.text in _FUNCTIONS if token.is_called else token.text in _KEYWORDS and not token.is_member
+        return token.text if is_known or _NUMBER_OR_SIGN.fullmatch(token.text) else rename(token.text)
+
+    return " ".join(map(renamed, _tokens(expression)))
 
 
-def _in_context(expression: str) -> Iterator[tuple[str, str, str, str]]:
-    """Each token, after the two that precede it and before the next."""
-    tokens = ["", "", *tokenize(expression), ""]
-    return zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False)
+def survives_renaming(expression: str, strings: Collection[str]) -> bool:
+    return not any(_looks_inside_a_string(token, strings) for token in _tokens(expression))
+
+
+def _looks_inside_a_string(token: _Token, strings: Collection[str]) -> bool:
+    if token.string is not None:
+        return "\\" in token.text or token.before[1] in _OPERATORS_ON_TEXT or token.after[0] in _OPERATORS_ON_TEXT
+    if token.is_called:
+        return token.text not in _SURVIVING and not _is_spelt_out(token, strings)
+    return token.text.isidentifier() and token.argument_of in _PARSERS_OF_TEXT
+
+
+def _is_spelt_out(token: _Token, strings: Collection[str]) -> bool:
+    return token.is_called and _passing(token.text, token.after[1], token.after[2], strings) is not None
+
+
+def _passing(function: str, argument: str, closing: str, strings: Collection[str]) -> list[str] | None:
+    """None unless this is a substring test with a literal, which few enough strings pass."""
+    literal = _STRING.fullmatch(argument)
+    if function not in _SUBSTRING_TESTS or not literal or closing != ")":
+        return None
+    passing = sorted(each for each in strings if _SUBSTRING_TESTS[function](each, literal[2]))
+    return passing if len(passing) <= _MOST_SPELT_OUT else None
+
+
+def _tokens(expression: str) -> Iterator[_Token]:
+    tokens = tokenize(expression)
+    padded = ["", "", *tokens, "", "", ""]
+    return (_Token(text, padded[i : i + 2], padded[i + 3 : i + 6]) for i, text in enumerate(tokens))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from bayplan.api.devices import CELDeviceSelector
+from bayplan.api.devices import CELDeviceSelector, ResourceSliceSpec
 from bayplan.api.meta import Object, ObjectMeta, OwnerReference
 from bayplan.api.pod import DEFAULT_SCHEDULER, PodSpec
 from bayplan.api.selectors import Requirement
@@ -21,10 +21,12 @@ class Survey:
     def __init__(self, objects: Sequence[Object]) -> None:
         # The names that an ordinal may follow.
         self.numbered: set[str] = set()
+        self.device_strings: set[str] = set()
         self._labels: set[tuple[str, str]] = set()
         self._numeric_keys: set[str] = set(INDEX_LABELS)
         self._schedulers: set[str] = set()
-        self._spoilt: dict[str, None] = {}
+        # Each expression, and the first object that has it.
+        self._selectors: dict[str, Object] = {}
         for obj in objects:
             self._visit(obj, obj)
 
@@ -35,11 +37,12 @@ class Survey:
     def warnings(self, keep: Collection[str]) -> Iterator[str]:
         for name in sorted(self._schedulers.difference(("", DEFAULT_SCHEDULER), keep)):
             yield f"the scheduler {name!r} was renamed, so no profile will match it; --keep {name} leaves it as it is"
-        if self._spoilt:
-            first, *others = self._spoilt
+        spoilt = [obj for text, obj in self._selectors.items() if not survives_renaming(text, self.device_strings)]
+        if spoilt:
+            others = f" and {len(spoilt) - 1:,} more" if len(spoilt) > 1 else ""
             yield (
-                f"device selectors of {first}{f' and {len(others):,} more' if others else ''} look inside strings, "
-                "so under the new names they may select other devices; --keep leaves a string as it is"
+                f"a device selector of {spoilt[0].kind} {spoilt[0].key}{others} looks inside strings, so under the new "
+                "names it may select other devices; --keep leaves a string as it is"
             )
 
     def _visit(self, part: object, obj: Object) -> None:
@@ -64,5 +67,8 @@ class Survey:
                 self.numbered.add(name)
             case PodSpec():
                 self._schedulers.add(part.scheduler_name)
-            case CELDeviceSelector() if not survives_renaming(part.expression):
-                self._spoilt[f"{obj.kind} {obj.key}"] = None
+            case CELDeviceSelector():
+                self._selectors.setdefault(part.expression, obj)
+            case ResourceSliceSpec():
+                strings = (each.string for device in part.devices for each in device.attributes.values())
+                self.device_strings.update(filter(None, (part.driver, *strings)))

@@ -42,6 +42,7 @@ def html_report(page: Page, answer: Answer[Any], clusters: Mapping[str, Scenario
         ok=answer.result.ok,
         verdict=verdict.text,
         warnings=answer.result.warnings,
+        findings=lines,
         sections=sections_of(lines),
         maps={name: node_map(each) for name, each in overviews.items()},
         pending={name: pending_entries(each) for name, each in overviews.items()},

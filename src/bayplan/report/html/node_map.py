@@ -19,7 +19,8 @@ class Tile(NamedTuple):
     name: str
     # By resource, as a percentage; only for those that the node offers.
     shares: dict[str, int]
-    is_closed: bool
+    # Why it takes no pods, if it does not.
+    closure: str
     pods: int
     arrivals: int
 
@@ -56,8 +57,8 @@ def node_map(overview: Overview) -> NodeMap:
 def _tile(node: NodeInfo, resources: list[str], arrivals: Container[str]) -> Tile:
     room = node.allocatable
     shares = {name: 100 * node.requested.get(name, 0) // room[name] for name in resources if room.get(name)}
-    is_closed = node.object.spec.unschedulable or node.object.is_unreachable
-    return Tile(node.name, shares, is_closed, len(node.pods), sum(pod.key in arrivals for pod in node.pods))
+    closure = "unreachable" if node.object.is_unreachable else "cordoned" if node.object.spec.unschedulable else ""
+    return Tile(node.name, shares, closure, len(node.pods), sum(pod.key in arrivals for pod in node.pods))
 
 
 def _details(node: NodeInfo, tile: Tile, arrivals: Container[str]) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def _details(node: NodeInfo, tile: Tile, arrivals: Container[str]) -> dict[str, 
 
     lists = {
         "Requested": list(map(usage, tile.shares)),
-        "Taints": [*map(str, node.object.spec.taints), *(["cordoned"] if node.object.spec.unschedulable else ())],
+        "Taints": list(filter(None, (tile.closure, *map(str, node.object.spec.taints)))),
         "Pods placed by this run": [pod.key for pod in node.pods if pod.key in arrivals],
         "Pods": [pod.key for pod in node.pods if pod.key not in arrivals],
         "Labels": [f"{key}={value}" for key, value in node.labels.items()],

@@ -18,6 +18,10 @@ class PendingEntry(NamedTuple):
     summary: str
     why: Section
 
+    @property
+    def size(self) -> str:
+        return counted(len(self.pods), "pod") if len(self.pods) > 1 else self.pods[0].partition("/")[2]
+
 
 class ScoreChart(NamedTuple):
     title: str
@@ -29,13 +33,16 @@ class ScoreChart(NamedTuple):
 
 
 def pending_entries(overview: Overview) -> list[PendingEntry]:
-    return list(map(_pending_entry, overview.pending))
+    """Those that fit come last."""
+    groups = sorted(overview.pending, key=lambda group: bool(group.verdict and group.verdict.best))
+    return list(map(_pending_entry, groups))
 
 
 def score_charts(overview: Overview) -> list[ScoreChart]:
+    """Those with only one node to choose come last."""
     charts = [_chart(group, "Pending") for group in overview.pending]
     charts += [_chart(group, "if one were scheduled again now") for group in overview.placed]
-    return [chart for chart in charts if chart]
+    return sorted(filter(None, charts), key=lambda chart: len(chart.nodes) == 1)
 
 
 def _title(group: Group) -> str:
@@ -49,7 +56,7 @@ def _pending_entry(group: Group) -> PendingEntry:
         page.line(f"Only the largest groups are judged; ask `bayplan explain` about {group.pods[0]}.", 2)
     elif verdict.best:
         summary = f"fits on {counted(verdict.feasible_count, 'node')}"
-        page.line(f"Judged alone, it would go to {listed(verdict.best)}.", 2)
+        page.line(f"Judged alone, it would go to {'one of ' * (len(verdict.best) > 1)}{listed(verdict.best)}.", 2)
     else:
         summary = (verdict.message or "").partition(" preemption: ")[0]
         write_why_not(page, verdict)
@@ -57,11 +64,10 @@ def _pending_entry(group: Group) -> PendingEntry:
 
 
 def _chart(group: Group, when: str) -> ScoreChart | None:
-    """With only one node to choose, scores decide nothing."""
     verdict = group.verdict
-    if verdict is None or len(verdict.contenders) < 2:
+    if verdict is None or not verdict.contenders:
         return None
     nodes = verdict.contenders
     plugins = [plugin for plugin in nodes[0].scores if any(node.scores[plugin] for node in nodes)]
-    note = f"{when}: the best {len(nodes)} of {verdict.feasible_count:,} nodes that fit"
+    note = f"{when}: fits on {counted(verdict.feasible_count, 'node')}"
     return ScoreChart(_title(group), group.pods, note, plugins, nodes)
