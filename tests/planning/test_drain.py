@@ -260,7 +260,7 @@ def test_pods_on_an_unreachable_node_stay_terminating(drain):
     answer = drain("a", unreachable("a"), B, *running(WEB, "a"), *running(DB, "a"))
 
     assert list(blocked(answer)) == ["db-0"]
-    assert answer["kubectl"]["stuck"] == ["default/web-0", "default/db-0"]
+    assert answer["kubectl"]["stuck"] == ["default/db-0", "default/web-0"]
 
 
 def test_all_nodes_are_cordoned_before_any_is_emptied(drain):
@@ -318,12 +318,23 @@ def test_each_zone_finds_the_workloads_that_live_in_one(drain):
     assert any("were not tried: 1, such as nowhere" in each for each in answer["warnings"])
 
 
+def test_each_lets_a_pending_pod_have_the_room_that_a_preemption_leaves_over(drain):
+    urgent = deployment("api", cpu="1", priorityClassName="system-cluster-critical")
+
+    answer = drain("--each node", node("a", "1"), B, *running(urgent, "a"), pod("idle", "4", on="b"), pod("late", "2"))
+
+    assert {each["pod"]: each["node"] for each in answer["targets"][0]["pods"]}["default/late"] == "b"
+
+
 @pytest.mark.parametrize("how", ["", "--outage"])
 def test_each_gives_the_answers_of_separate_runs(drain, how):
     urgent = deployment("api", cpu="3", priorityClassName="system-cluster-critical")
     cluster = [node("a", "5"), node("b", "4"), node("c", "3"), node("d", "2"), pod("huge", "64"), pod("debug", on="d")]
     cluster += [*running(urgent, "a"), *running(DB, "a", "a", "c"), *running(WEB, "b", "b", "b", "c", "d")]
     cluster += [budget("web", maxUnavailable=1), budget("db", minAvailable=2)]
+    # As in a real dump. Otherwise preemption has a tie to break between victims of unknown age.
+    for second, each in enumerate(each for each in cluster if each["kind"] == "Pod" and "status" in each):
+        each["status"] = each["status"] | {"startTime": f"2025-01-01T00:00:{second:02}Z"}
 
     def gist(answer):
         return answer["ok"], len(answer["pods"]), len(answer["blocked"]), answer["kubectl"], answer["bare"]

@@ -17,7 +17,8 @@ from bayplan.offline.store import Ref, controller_of, ref_of
 
 # How long kubectl waits before it asks again for an eviction that was refused.
 _RETRY_SECONDS = 5
-_NO_SCHEDULE, _NO_EXECUTE = (Taint("node.kubernetes.io/unreachable", effect=e) for e in ("NoSchedule", "NoExecute"))
+LOST_TAINT = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
+_NO_EXECUTE = replace(LOST_TAINT, effect="NoExecute")
 _NOT_READY = (Condition("Ready", "False"),)
 
 
@@ -85,7 +86,7 @@ class Disruption:
     def _lose(self) -> None:
         """The Node objects stay, as they do in a real outage, and so still count as domains for spreading."""
         for node in self.nodes.values():
-            self._taint(node, _NO_SCHEDULE, _NO_EXECUTE)
+            self._taint(node, LOST_TAINT, _NO_EXECUTE)
             for pod in self._take_stock(node.key):
                 if is_active(pod) and _outstays_its_node(pod):
                     self.store.put(replace(pod, status=replace(pod.status, conditions=_NOT_READY)))
@@ -100,9 +101,9 @@ class Disruption:
         self.store.put(replace(node, spec=spec))
 
     def _take_stock(self, node_name: str) -> list[Pod]:
-        """The pods that must go. Finished ones are of no consequence."""
+        """The pods that must go, in the order in which kubectl lists them. Finished ones are of no consequence."""
         going: list[Pod] = []
-        for pod in self.store.pods_for(node_name):
+        for pod in sorted(self.store.pods_for(node_name), key=lambda pod: pod.key):
             if pod.spec.node_name and not pod.is_finished:
                 (self.left if is_daemon(pod) or _is_mirror(pod) else going).append(pod)
         self.displaced += going

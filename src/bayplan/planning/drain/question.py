@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from bayplan.api.errors import InputError
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.workloads import StatefulSet
+from bayplan.planning.drain.bystanders import bystanders_set_aside
 from bayplan.planning.drain.disruption import Disruption, is_daemon
 from bayplan.planning.drain.setbacks import Setbacks
 from bayplan.planning.drain.targets import Unit, chosen_nodes, grouped
@@ -107,13 +108,20 @@ def drain_each(
     """Take away each node or zone in turn; only among the `nodes` or those selected, if either is given."""
     groups = grouped(scenario.store, chosen_nodes(scenario.store, nodes, selector), unit)
     what_if = WhatIf(scenario, progress)
-    started, warnings, targets = time.perf_counter(), dict.fromkeys(scenario.warnings), {}
-    for number, (name, group) in enumerate(groups.items(), start=1):
-        if progress:
-            progress(f"trying {unit} {number:,} of {len(groups):,}")
-        targets[name] = _answer(what_if, group, outage=outage, in_brief=True)
-        warnings |= dict.fromkeys(scenario.store.warnings)
-        what_if.rewind()
+    started, warnings = time.perf_counter(), dict.fromkeys(scenario.warnings)
+
+    def try_each(names: Collection[str]) -> Iterator[tuple[str, DrainResult]]:
+        for number, name in enumerate(names, start=1):
+            if progress:
+                progress(f"trying {unit} {number:,} of {len(names):,}")
+            yield name, _answer(what_if, groups[name], outage=outage, in_brief=True)
+            warnings.update(dict.fromkeys(scenario.store.warnings))
+            what_if.rewind()
+
+    with bystanders_set_aside(what_if.simulation.engine) as are_any:
+        targets = dict(try_each(groups))
+    # Preemption may free more room than it needs, which they would compete for.
+    targets.update(try_each([name for name, result in targets.items() if are_any and result.preempted]))
     ok = all(result.ok for result in targets.values())
     return SurveyResult(ok, list(warnings), unit, outage, targets, what_if.timing(since=started))
 
