@@ -37,6 +37,8 @@ class Stage:
         self._handle, self._profile_of, self._undo = handle, profile_of, undo
         self._cluster = handle.cluster
         self._preferred: dict[str, str] = {}
+        # The preferences that are worth preempting for.
+        self._insisted: Mapping[str, str] = {}
         self._placed: dict[str, str] = {}
         self._victims: list[PodInfo] = []
         self._refusals: dict[str, str] = {}
@@ -49,6 +51,7 @@ class Stage:
                 self._lift(nomination)
         self._preferred |= preferring
         if preempting:
+            self._insisted = preferring
             self._lift_earlier_victims(min((pod.priority for pod in pods), default=0))
         # A pod may need one that comes after it, so go round until nothing more is gained.
         left, tried = list(pods), 0
@@ -68,6 +71,8 @@ class Stage:
             if len(self._placed) >= enough:
                 break
             try:
+                if pod.key in self._insisted:
+                    self._preempt(pod, on=self._insisted[pod.key])
                 if self._place(pod):
                     continue
                 if preempting and pod.shape not in beyond_help and self._preempt(pod) and self._place(pod):
@@ -110,8 +115,11 @@ class Stage:
         totals = Scoring(filtering, feasible).ranking() if len(feasible) > 1 else None
         return feasible[0 if totals is None else int(totals.argmax())].name
 
-    def _preempt(self, pod: PodInfo) -> bool:
-        remedy = NoFit(self._filtering(pod)).post_filter()
+    def _preempt(self, pod: PodInfo, on: str | None = None) -> bool:
+        filtering = self._filtering(pod)
+        if on:
+            filtering.candidates = filtering.candidates.where(filtering.candidates.named([on]))
+        remedy = NoFit(filtering).post_filter()
         if not (remedy.victims and remedy.nominate) or any(victim.key in self._placed for victim in remedy.victims):
             return False
         self._preferred[pod.key] = remedy.nominate

@@ -55,6 +55,7 @@ class Handle(Protocol):
         """Place these pending pods one after another until `enough` have a node, and take it all back.
 
         Each goes to its preferred node (by its key) or its nominated one if that fits, and else to the best.
+        If `preempting`, post-filter makes room for a pod that does not fit its preferred node, or any.
         """
 
     def line_up(self, placements: Mapping[str, str]) -> None:

@@ -151,6 +151,15 @@ def test_members_that_must_share_a_zone_find_the_one_with_room_for_them_all():
     assert GangHarness(*zones, *close).run().placements() == {"b0": 1, "b1": 1, "b2": 1}
 
 
+def test_members_that_must_share_a_zone_preempt_in_the_one_that_can_hold_them_all():
+    zones = node("empty", zone="a"), node("b0", zone="b"), node("b1", zone="b")
+    close = gang("g", 2, labels={"app": "g"}, priority=9, affinity=near(term("g", ZONE)))
+    cluster = GangHarness(*zones, pod("x", "4", on="b0"), pod("y", "4", on="b1"), *close).run()
+    assert sorted(cluster.victims) == ["x", "y"]
+
+    assert cluster.delete("Pod", "x").run().delete("Pod", "y").run().placements() == {"b0": 1, "b1": 1}
+
+
 def test_min_resources_must_be_free_in_the_whole_cluster():
     cluster = GangHarness(*nodes(2), pod_group("g", 2, minResources={"cpu": "10"}), *members("g", 2, "1")).run()
     assert "less cpu is free than its minResources" in cluster.messages["g-0"]

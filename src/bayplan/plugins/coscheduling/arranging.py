@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from bayplan.framework import Handle, Nodes, PodInfo, Rehearsal
+from bayplan.framework import Cluster, Handle, Nodes, PodInfo, Rehearsal
 
 _DOMAINS_TRIED = 8
 
@@ -16,7 +16,7 @@ def arrange(handle: Handle, members: Sequence[PodInfo], lacking: int, *, preempt
     best = handle.rehearse(members, enough=lacking, preempting=preempting)
     if not best.misfits or not best.placed:
         return best
-    for order, preferring in _alternatives(handle.cluster.nodes, members, best):
+    for order, preferring in _alternatives(handle.cluster, members, best, preempting):
         other = handle.rehearse(order, enough=lacking, preferring=preferring, preempting=preempting)
         best = other if len(other.placed) > len(best.placed) else best
         if not best.misfits:
@@ -30,7 +30,7 @@ def last(members: Sequence[PodInfo], keys: Collection[str]) -> list[PodInfo]:
 
 
 def _alternatives(
-    nodes: Nodes, members: Sequence[PodInfo], failed: Rehearsal
+    cluster: Cluster, members: Sequence[PodInfo], failed: Rehearsal, preempting: bool
 ) -> Iterator[tuple[Sequence[PodInfo], dict[str, str]]]:
     # Some may have taken room that only others can use.
     if any(member.shape is not members[0].shape for member in members):
@@ -38,8 +38,14 @@ def _alternatives(
     # Members that must stay together follow the first, whose best node may be in a zone with little else free.
     misfit = next(member for member in members if member.key in failed.misfits)
     for term in misfit.spec.affinity.pod_affinity.required[:1]:
+        nodes = _without_lower_priorities(cluster, misfit) if preempting else cluster.nodes
         for node in _starting_points(nodes, term.topology_key, misfit):
             yield members, {next(iter(failed.placed)): node}
+
+
+def _without_lower_priorities(cluster: Cluster, member: PodInfo) -> Nodes:
+    slots = [pod.slot for pod in cluster.placed.values() if pod.priority < member.priority]
+    return cluster.nodes.supposing(cluster.suppose(np.array(slots, np.int64), -1))
 
 
 def _starting_points(nodes: Nodes, topology_key: str, member: PodInfo) -> Iterator[str]:
