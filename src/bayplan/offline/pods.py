@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bayplan.api.pod import Pod
+from bayplan.api.pod import MIRROR_ANNOTATION, Pod
 
 DEFAULT_GRACE_SECONDS = 30
 
@@ -31,7 +31,7 @@ def destined_node(pod: Pod) -> str:
         return spec.node_name
     for term in required.node_selector_terms:
         for field in term.match_fields:
-            if field.key == "metadata.name" and field.operator == "In" and _is_daemon(pod):
+            if field.key == "metadata.name" and field.operator == "In" and is_daemon(pod):
                 return "".join(field.values[:1])
     return ""
 
@@ -41,6 +41,14 @@ def grace_seconds(pod: Pod) -> int:
     return DEFAULT_GRACE_SECONDS if own is None else max(own, 0)
 
 
-def _is_daemon(pod: Pod) -> bool:
+def is_daemon(pod: Pod) -> bool:
     owner = pod.metadata.controller
     return owner is not None and owner.kind == "DaemonSet"
+
+
+def belongs_to_its_node(pod: Pod) -> bool:
+    """A DaemonSet's pod or a static one: it runs because its node does, and cannot move."""
+    owner = pod.metadata.controller
+    return (
+        is_daemon(pod) or MIRROR_ANNOTATION in pod.metadata.annotations or (owner is not None and owner.kind == "Node")
+    )

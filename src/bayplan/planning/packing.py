@@ -11,7 +11,7 @@ import numpy as np
 
 from bayplan.api.resources import CPU, MEMORY, Amounts, is_extended
 from bayplan.framework import NodeInfo
-from bayplan.planning.repack import belongs_to_its_node
+from bayplan.offline.pods import belongs_to_its_node
 
 
 class Packing(msgspec.Struct, frozen=True, rename="camel"):

@@ -8,18 +8,11 @@ from msgspec.structs import replace
 
 from bayplan.api.devices import ResourceClaim, ResourceClaimStatus
 from bayplan.api.node import Node
-from bayplan.api.pod import DEFAULT_SCHEDULER, MIRROR_ANNOTATION, Pod, PodStatus
+from bayplan.api.pod import DEFAULT_SCHEDULER, Pod, PodStatus
 from bayplan.api.storage import PersistentVolumeClaim, VolumeAttachment
-from bayplan.api.workloads import DaemonSet
-from bayplan.offline.pods import is_active, is_pending
+from bayplan.offline.pods import belongs_to_its_node, is_active, is_pending
 from bayplan.offline.store import Store, controller_of
 from bayplan.offline.workloads import WORKLOAD_KINDS, template_of
-
-
-def belongs_to_its_node(pod: Pod) -> bool:
-    """A DaemonSet's pod or a static one: it would go if the node did, so it does not make the node needed."""
-    owner = pod.metadata.controller
-    return MIRROR_ANNOTATION in pod.metadata.annotations or (owner is not None and owner.kind == DaemonSet.kind)
 
 
 def unbind_running_pods(store: Store, scheduler_names: Collection[str]) -> int:

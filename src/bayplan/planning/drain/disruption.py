@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from bayplan.api.meta import Condition
 from bayplan.api.node import UNSCHEDULABLE_TAINT, Node, NodeSpec, Taint
-from bayplan.api.pod import MIRROR_ANNOTATION, Pod
-from bayplan.api.workloads import DaemonSet, Job, ReplicaSet
+from bayplan.api.pod import Pod
+from bayplan.api.workloads import Job, ReplicaSet
 from bayplan.offline.eviction import may_evict
-from bayplan.offline.pods import grace_seconds, is_active, is_ready
+from bayplan.offline.pods import belongs_to_its_node, grace_seconds, is_active, is_ready
 from bayplan.offline.simulation import Simulation
 from bayplan.offline.store import Ref, controller_of, ref_of
 
@@ -105,7 +105,7 @@ class Disruption:
         going: list[Pod] = []
         for pod in sorted(self.store.pods_for(node_name), key=lambda pod: pod.key):
             if pod.spec.node_name and not pod.is_finished:
-                (self.left if is_daemon(pod) or _is_mirror(pod) else going).append(pod)
+                (self.left if belongs_to_its_node(pod) else going).append(pod)
         self.displaced += going
         return going
 
@@ -116,22 +116,10 @@ class Disruption:
                 self.interrupted[workload] = None
 
 
-def is_daemon(pod: Pod) -> bool:
-    return _controller_kind(pod) == DaemonSet.kind
-
-
-def _is_mirror(pod: Pod) -> bool:
-    return MIRROR_ANNOTATION in pod.metadata.annotations or _controller_kind(pod) == Node.kind
-
-
 def _is_replica(pod: Pod) -> bool:
     """A Job's pod that starts again elsewhere interrupts no service."""
-    return _controller_kind(pod) not in (None, Job.kind)
-
-
-def _controller_kind(pod: Pod) -> str | None:
     owner = pod.metadata.controller
-    return owner.kind if owner else None
+    return owner is not None and owner.kind != Job.kind
 
 
 def _outstays_its_node(pod: Pod) -> bool:

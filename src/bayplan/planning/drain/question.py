@@ -13,8 +13,9 @@ from bayplan.api.errors import InputError
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.workloads import StatefulSet
+from bayplan.offline.pods import is_daemon
 from bayplan.planning.drain.bystanders import bystanders_set_aside
-from bayplan.planning.drain.disruption import Disruption, is_daemon
+from bayplan.planning.drain.disruption import Disruption
 from bayplan.planning.drain.setbacks import Setbacks
 from bayplan.planning.drain.targets import Unit, chosen_nodes, grouped
 from bayplan.planning.scenario import Scenario

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from msgspec.structs import astuple, fields
+from msgspec.structs import fields
 
 from bayplan.api.devices import CELDeviceSelector, DeviceAttribute
 from bayplan.api.meta import Object, ObjectMeta
@@ -17,9 +17,9 @@ from bayplan.api.node import NodeSystemInfo
 from bayplan.api.quantity import Quantity, ResourceList
 from bayplan.planning.snapshot.expressions import renamed_expression
 from bayplan.planning.snapshot.pseudonyms import Pseudonyms
-from bayplan.planning.snapshot.stripping import with_fields
 from bayplan.planning.snapshot.survey import Survey
 from bayplan.planning.snapshot.vocabulary import KNOWN, MEASURING_ANNOTATIONS, RESOURCES
+from bayplan.planning.snapshot.walking import rebuilt
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ def _renamed(part: Any, rename: Rename) -> Any:
     if isinstance(part, str):
         return part and rename(part)
     if isinstance(part, Struct):
-        values = zip(_rules(type(part)), astuple(part), strict=True)
-        return with_fields(part, (value and rule(value, rename) for rule, value in values))
+        rules = _rules(type(part))
+        return rebuilt(part, lambda field, value: rules[field](value, rename))
     if isinstance(part, tuple | list):
         return type(part)(_renamed(item, rename) for item in part)
     if isinstance(part, dict):
@@ -125,5 +125,5 @@ _RULE_OF_TYPE: dict[object, Rule] = {
 
 
 @cache
-def _rules(struct: type[Struct]) -> list[Rule]:
-    return [_RULE_OF_FIELD.get((struct, f.name)) or _RULE_OF_TYPE.get(f.type, _renamed) for f in fields(struct)]
+def _rules(struct: type[Struct]) -> dict[str, Rule]:
+    return {f.name: _RULE_OF_FIELD.get((struct, f.name)) or _RULE_OF_TYPE.get(f.type, _renamed) for f in fields(struct)}

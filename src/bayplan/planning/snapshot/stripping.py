@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from bayplan.api.devices import DeviceAllocation, DeviceClaim, DeviceClassSpec
 from bayplan.api.meta import Condition, Object, ObjectMeta
 from bayplan.api.pod import Pod
 from bayplan.planning.snapshot.vocabulary import ANNOTATIONS
+from bayplan.planning.snapshot.walking import rebuilt
 
 
 def stripped(objects: Iterable[Object], keep: Collection[str]) -> list[Object]:
@@ -20,15 +21,11 @@ def stripped(objects: Iterable[Object], keep: Collection[str]) -> list[Object]:
     def strip(part: Any) -> Any:
         if isinstance(part, tuple):
             return tuple(map(strip, part))
-        return with_fields(part, map(strip, astuple(_trimmed(part, annotations)))) if isinstance(part, Struct) else part
+        if isinstance(part, Struct):
+            return rebuilt(_trimmed(part, annotations), lambda _, value: strip(value))
+        return part
 
     return list(map(strip, objects))
-
-
-def with_fields(part: Struct, values: Iterable[object]) -> Struct:
-    """One that has not changed stays the same object, since that is how msgspec knows to omit a default."""
-    rebuilt = type(part)(*values)
-    return part if rebuilt == part else rebuilt
 
 
 def _trimmed(part: Struct, annotations: Collection[str]) -> Struct:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from bayplan.api.devices import CELDeviceSelector, ResourceSliceSpec
 from bayplan.api.meta import Object, ObjectMeta, OwnerReference
@@ -15,6 +14,7 @@ from bayplan.api.workloads import StatefulSet
 from bayplan.offline.node_replicas import REPLICAS
 from bayplan.planning.snapshot.expressions import survives_renaming
 from bayplan.planning.snapshot.vocabulary import INDEX_LABELS
+from bayplan.planning.snapshot.walking import given_fields
 
 
 class Survey:
@@ -48,9 +48,9 @@ class Survey:
     def _visit(self, part: object, obj: Object) -> None:
         if isinstance(part, Struct):
             self._note(part, obj)
-            part = astuple(part)
+            part = tuple(value for _, value in given_fields(part))
         if isinstance(part, tuple):
-            for item in filter(None, part):
+            for item in part:
                 self._visit(item, obj)
 
     def _note(self, part: Struct, obj: Object) -> None:
