@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from bayplan.api.errors import InputError
-from bayplan.cli.inputs import NO_INPUT, Input, read_configuration
+from bayplan.cli.inputs import NO_INPUT, Input
 from bayplan.cli.output import Output, emit
 from bayplan.cli.terminal import progress
 
@@ -26,6 +26,7 @@ def compare(
     from bayplan.offline.timeline import Timeline, read_timeline
     from bayplan.planning import compare as planning
     from bayplan.planning.certainty import ask
+    from bayplan.planning.inputs import read_configuration
     from bayplan.report.compare_text import compare_page
 
     if not configs:

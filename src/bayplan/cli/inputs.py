@@ -5,8 +5,8 @@ from __future__ import annotations
 import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
@@ -14,23 +14,11 @@ from bayplan.api.errors import InputError
 from bayplan.cli.terminal import warn
 
 if TYPE_CHECKING:
-    from bayplan.config.gates import FeatureGates
     from bayplan.config.schema import Configuration
-    from bayplan.framework import Object, Plugin
+    from bayplan.framework import Object
     from bayplan.offline.reading import Reading
+    from bayplan.planning.inputs import Inputs, Setup
     from bayplan.planning.scenario import Scenario
-
-
-class Setup(NamedTuple):
-    """The scheduler that the flags describe."""
-
-    gates: FeatureGates
-    config: Configuration
-    plugins: Sequence[type[Plugin]]
-    custom_kinds: Sequence[type[Object]]
-    # Those of its own configuration, and of any that it is compared with.
-    scheduler_names: Sequence[str]
-    warnings: Sequence[str]
 
 
 @Parameter(name="*", group="Input")
@@ -62,16 +50,7 @@ class Input:
     """Ask this often, breaking ties and sampling nodes as kube-scheduler may. It is yes only if it always is."""
 
     def setup(self, compared: Mapping[str, Configuration] | None = None) -> Setup:
-        from bayplan.config.gates import FeatureGates
-        from bayplan.plugins.user import custom_kinds, load_plugins, unused_plugin_warnings
-
-        gates = FeatureGates.parse(self.feature_gates, self.kubernetes_version)
-        config = read_configuration(self.config, gates)
-        configs = {self.config or "": config, **(compared or {})}
-        plugins = load_plugins(self.plugin, configs)
-        names = [profile.scheduler_name for each in configs.values() for profile in each.profiles]
-        warnings = unused_plugin_warnings(plugins, *configs.values())
-        return Setup(gates, config, plugins, custom_kinds(plugins), names, warnings)
+        return self._inputs().setup(compared)
 
     def load(
         self,
@@ -81,10 +60,6 @@ class Input:
         hold_edits: bool = False,
         setup: Setup | None = None,
     ) -> Scenario:
-        from bayplan.offline.loading import load
-        from bayplan.offline.reading import read
-        from bayplan.planning.scenario import Scenario
-
         if not self.files and not self.cluster:
             raise InputError("there is no input; give a dump or manifests with -f PATH, or a live one with --cluster")
         if (self.kubeconfig or self.context) and not self.cluster:
@@ -92,22 +67,26 @@ class Input:
         started = time.perf_counter()
         # Nearly all that is allocated lives to the end, so looking for garbage often is wasted time.
         gc.set_threshold(200_000, 20, 100)
-        setup = setup or self.setup()
-        reading = read(self.files, namespace=self.namespace, extra_kinds=setup.custom_kinds, progress=progress)
-        reading.warnings[:0] = setup.warnings
+        inputs = self._inputs()
+        setup = setup or inputs.setup()
+        reading = inputs.read(setup, progress)
         if self.cluster:
             self._lay_over_cluster(reading, setup.custom_kinds)
-        store = load(reading, setup.scheduler_names, nodes_come_later=nodes_come_later, hold_edits=hold_edits)
-        seconds = time.perf_counter() - started
-        return Scenario(
-            store,
-            setup.config,
-            setup.gates,
-            setup.plugins,
-            seed=self.seed,
-            call_extenders=self.call_extenders,
+        scenario = inputs.scenario(setup, reading, nodes_come_later=nodes_come_later, hold_edits=hold_edits)
+        return replace(scenario, load_seconds=time.perf_counter() - started)
+
+    def _inputs(self) -> Inputs:
+        from bayplan.planning.inputs import Inputs
+
+        return Inputs(
+            sources=self.files,
             namespace=self.namespace,
-            load_seconds=seconds,
+            config=self.config,
+            plugins=self.plugin,
+            feature_gates=self.feature_gates,
+            kubernetes_version=self.kubernetes_version,
+            call_extenders=self.call_extenders,
+            seed=self.seed,
         )
 
     def _lay_over_cluster(self, reading: Reading, custom_kinds: Sequence[type[Object]]) -> None:
@@ -124,15 +103,3 @@ class Input:
 
 
 NO_INPUT = Input()
-
-
-def read_configuration(path: str | None, gates: FeatureGates) -> Configuration:
-    """The file's configuration, or the default one."""
-    from bayplan.config.load import parse_configuration
-    from bayplan.offline.reading import read_document
-
-    document = read_document(path) if path else None
-    try:
-        return parse_configuration({} if path and document is None else document, gates)
-    except InputError as error:
-        raise InputError(f"{path}: {error}" if path else str(error)) from None

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from bayplan.cli.terminal import warn
 from bayplan.report.page import Page
+from bayplan.report.plain_json import plain_json
 
 if TYPE_CHECKING:
     from bayplan.planning.certainty import Answer, ResultT
@@ -19,19 +20,12 @@ if TYPE_CHECKING:
 Output = Annotated[Literal["text", "json", "html"], Parameter(name=["--output", "-o"], help="The form of the result.")]
 
 
-def _plain_json(result: Any) -> Iterable[bytes]:
-    """For a result that has `as_json`."""
-    import msgspec
-
-    return [msgspec.json.encode(result.as_json()), b"\n"]
-
-
 def emit(
     answer: Answer[ResultT],
     output: str,
     *,
     text: Callable[[ResultT], Page],
-    json: Callable[[ResultT], Iterable[bytes]] = _plain_json,
+    json: Callable[[ResultT], Iterable[bytes]] = plain_json,
     clusters: Callable[[ResultT], Mapping[str, Scenario]] | None = None,
 ) -> int:
     """Write what `planning.certainty.ask` gave, and its warnings, and give the exit status.

@@ -13,7 +13,6 @@ from cyclopts import Parameter
 
 from bayplan.api.duration import parse_duration
 from bayplan.api.errors import InputError
-from bayplan.cli.inputs import read_configuration
 from bayplan.cli.run_flags import ConnectionFlags, ElectionFlags, SchedulingFlags, ServingFlags, ignored_flags
 from bayplan.live.options import Options, Serving
 
@@ -40,6 +39,7 @@ def run(
     from bayplan.config.load import effective_configuration
     from bayplan.live import logs
     from bayplan.offline.saving import write_whole, yaml_chunks
+    from bayplan.planning.inputs import read_configuration
     from bayplan.plugins.user import load_plugins, unused_plugin_warnings
 
     ignored = ignored_flags(others)

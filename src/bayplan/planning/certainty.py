@@ -81,6 +81,8 @@ def ask(
     """
     if runs is None:
         return _ask_once(scenario, question, figures)
+    if runs < 1:
+        raise InputError(f"runs must be 1 or more, not {runs}")
     certainty, shown = Certainty(), None
     for number in range(runs):
         run = _like_upstream(scenario, number)
