@@ -1,0 +1,28 @@
+"""What `bayplan` exports is a promise."""
+
+import subprocess
+import sys
+
+import bayplan
+
+
+def test_the_exported_names():
+    results = ["Capacity", "Compare", "DrainEach", "Drain", "Explain", "Rollout", "Simulate", ""]
+    questions = {"capacity", "compare", "drain", "drain_each", "explain", "nodes_needed", "rollout", "simulate"}
+
+    assert {getattr(bayplan, name).__name__ for name in bayplan.__all__} == {
+        "load",
+        "Cluster",
+        "InputError",
+        *(f"{name}Result" for name in results),
+    }
+    assert {name for name in dir(bayplan.Cluster) if not name.startswith("_")} == questions
+    assert not hasattr(bayplan, "Scenario")
+
+
+def test_neither_importing_nor_help_loads_numpy():
+    script = "import sys, bayplan.cli; bayplan.cli.main(['--help']); print('numpy' in sys.modules)"
+
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+
+    assert printed.splitlines()[-1] == "False"
