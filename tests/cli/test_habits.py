@@ -2,10 +2,12 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 
 import pytest
 
+from bayplan.cli.overview import COMMANDS
 from tests.support.command import bayplan, write_objects
 from tests.support.objects import node, pod
 
@@ -62,3 +64,20 @@ def test_a_version_that_was_not_checked_is_a_warning(tmp_path, reported, followe
 
     assert len(warnings) == len(said)
     assert all(phrase in warning for phrase, warning in zip(said, warnings, strict=True))
+
+
+@pytest.mark.parametrize("asked", [[], ["--help"], ["-h"]])
+def test_the_overview_needs_no_library(asked):
+    script = (
+        f"import sys, bayplan.cli; bayplan.cli.main({asked}); print({{'cyclopts', 'rich', 'numpy'}} & {{*sys.modules}})"
+    )
+
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+
+    assert printed.startswith("Usage: bayplan COMMAND")
+    assert printed.endswith("set()\n")
+
+
+@pytest.mark.parametrize(("command", "summary"), COMMANDS.items())
+def test_the_overview_says_of_each_command_what_its_own_help_does(command, summary):
+    assert summary in " ".join(bayplan(command, "--help").out.split())

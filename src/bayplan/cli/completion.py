@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Literal
 
-from cyclopts import App
+from bayplan.cli.parsing import application
 
 
-def completion_of(app: App) -> Callable[..., None]:
-    def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-        """Print a script that completes commands and flags, to load with: source <(bayplan completion bash)"""
-        print(app.generate_completion(shell=shell))
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a script that completes commands and flags.
 
-    return completion
+    Load it with: source <(bayplan completion bash)
+    """
+    print(application().generate_completion(shell=shell))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -65,8 +64,6 @@ class Input:
         if (self.kubeconfig or self.context) and not self.cluster:
             raise InputError("--kubeconfig and --context say which cluster --cluster reads; add it, or drop them")
         started = time.perf_counter()
-        # Nearly all that is allocated lives to the end, so looking for garbage often is wasted time.
-        gc.set_threshold(200_000, 20, 100)
         inputs = self._inputs()
         setup = setup or inputs.setup()
         reading = inputs.read(setup, progress)
