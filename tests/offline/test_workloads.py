@@ -2,14 +2,18 @@
 
 import pytest
 
+from bayplan.api.devices import ResourceSlice
 from bayplan.api.errors import InputError
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.policy import PodDisruptionBudget
+from bayplan.api.storage import CSINode
 from bayplan.api.workloads import ReplicaSet
 from bayplan.offline.pods import destined_node
 from tests.offline.clusters import budget, cron_job, dump, job, loaded, names, patched, pending
+from tests.support.devices import gpus, resource_slice
 from tests.support.objects import HOST, deployment, node, obj, pod, spread, taint, workload
+from tests.support.volumes import csi_node
 
 
 def many(name, count):
@@ -171,3 +175,14 @@ def test_a_dumped_node_that_is_multiplied_keeps_its_name_and_its_pods():
 def test_what_cannot_be_loaded_is_named(objects, message):
     with pytest.raises(InputError, match=message):
         loaded(objects)
+
+
+def test_replicas_of_a_node_have_its_drivers_unless_they_are_given_their_own():
+    drivers = [csi_node("a", 2), csi_node("a-2", 7), resource_slice("a", gpus(2)), resource_slice("a-3", gpus(1))]
+
+    store = loaded([many("a", 3), *drivers])
+
+    limits = [store.get(CSINode, f"a-{number}").spec.drivers[0].allocatable.count for number in (1, 2, 3)]
+    devices = sorted((each.spec.node_name, len(each.spec.devices)) for each in store.all(ResourceSlice))
+    assert limits == [2, 7, 2]
+    assert devices == [("a", 2), ("a-1", 2), ("a-2", 2), ("a-3", 1)]

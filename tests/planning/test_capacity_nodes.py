@@ -4,7 +4,9 @@ from random import Random
 
 import pytest
 
+from bayplan.api.storage import CSINode
 from bayplan.planning.capacity import nodes_needed
+from bayplan.plugins.volumes.csi_nodes import migrated_plugins
 from tests.offline.clusters import dump, scenario, simulated
 from tests.support.command import bayplan, write_objects
 from tests.support.devices import claim_template, device_class, from_template, gpus, request, resource_slice
@@ -127,3 +129,46 @@ def test_the_command_gives_the_count_and_those_left(tmp_path):
         "  Deployment default/big  2     on a new node: Insufficient cpu",
     ]
     assert (outcome.status, answer["count"], len(answer["unplaced"])) == (1, 2, 2)
+
+
+def test_a_new_node_has_migrated_the_plugins_that_its_model_has():
+    cluster = scenario(node("a"), csi_node("a", 2, migrated="kubernetes.io/aws-ebs"), deployment("web", 2, "3"))
+
+    nodes_needed(cluster, "a")
+
+    model, copy = (cluster.store.get(CSINode, name) for name in ("a", "a-new-1"))
+    assert migrated_plugins(copy) == migrated_plugins(model) == {"kubernetes.io/aws-ebs"}
+
+
+def test_more_nodes_help_a_pod_that_others_would_crowd_out_of_its_own_node():
+    cluster = [node("a"), pod("full", "4", on="a"), node("fast", "3", labels={"disk": "ssd"})]
+
+    result = needed(*cluster, deployment("web", 4, "1"), deployment("db", 1, "2500m", nodeSelector={"disk": "ssd"}))
+
+    assert (result.ok, result.count) == (True, 4)
+
+
+def test_a_pod_that_stays_crowded_out_is_said_to_be():
+    result = needed(
+        node("a"), node("fast", labels={"disk": "ssd"}), deployment("db", 2, "3", nodeSelector={"disk": "ssd"})
+    )
+
+    assert result.count == 0
+    assert result.limit.startswith("other pending pods take its room on the present nodes first; on a new node: didn't")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "answer"),
+    [
+        ("1", "No node is needed: there is room for the pending pod."),
+        ("4", "1 more node like a would place the pending pod."),
+        ("5", "Nodes like a would not help: the pending pod cannot be placed."),
+    ],
+)
+def test_one_pod_is_spoken_of_as_one(tmp_path, cpu, answer):
+    path = write_objects(tmp_path / "in.json", node("a"), pod("old", "1", on="a"), pod("web", cpu))
+
+    printed = bayplan("capacity", "-f", path, "--add-nodes-like", "a").out
+
+    assert printed.splitlines()[0] == answer
+    assert "of them" not in printed

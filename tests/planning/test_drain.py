@@ -382,6 +382,7 @@ def test_the_survey_names_each_single_point_of_failure(tmp_path):
     lines = [" ".join(line.split()) for line in ask(tmp_path, "drain --each node --outage", cluster).out.splitlines()]
 
     assert lines[0] == "1 of 3 nodes cannot be lost safely: c."
+    assert lines[1] == "NODE PODS NOT BACK THEIR WORKLOADS"
     assert {"c 1 Deployment default/gpu", "Deployment default/gpu c no", "Deployment default/web a yes"} <= set(
         lines[:10]
     )

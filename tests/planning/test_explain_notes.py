@@ -5,6 +5,7 @@ import pytest
 from tests.offline.clusters import patched
 from tests.support.command import bayplan, write_objects
 from tests.support.objects import node, pod, taint
+from tests.support.volumes import mounting
 
 FRAGMENTED = [node("a"), node("b"), pod("one", "2500m", on="a"), pod("two", "3", on="b"), pod("web", "2")]
 
@@ -89,3 +90,9 @@ def test_an_unknown_scheduler_name_is_named_as_the_cause(explained):
     outcome = explained(node("a"), pod("web", schedulerName="defualt"))
 
     assert outcome.out.splitlines()[-1].split() == ["Pod", "default/web", "1", "defualt", "1", "node"]
+
+
+def test_a_reason_that_several_plugins_give_is_said_once(explained):
+    printed = explained(node("a"), mounting("web", "data")).out
+
+    assert printed.count('persistentvolumeclaim "data" not found') == 1

@@ -199,7 +199,10 @@ def test_a_skew_that_depends_on_ties_is_said_to(tmp_path):
 
     outcome = ask(tmp_path, "rollout deploy/web --runs 5", [*NINE_NODES, *running(even, *TWO_A_ZONE)])
 
-    assert "skew above maxSkew from 0 to 1" in outcome.out
+    unasked = ask(tmp_path, "rollout deploy/web", [*NINE_NODES, *running(even, *TWO_A_ZONE)])
+
+    assert "The figures depend on ties or sampling: yes in 5 of 5 runs; skew above maxSkew from 0 to 1" in outcome.out
+    assert unasked.err.startswith("warning: the figures, though not the yes or no, depend on how ties are broken")
 
 
 def test_zones_are_reported_without_a_constraint(rollout):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from bayplan.api.devices import ResourceSlice
 from bayplan.api.errors import InputError
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
@@ -19,6 +20,7 @@ from bayplan.offline.admission.server import POLICY_KINDS, ApiServer
 from bayplan.offline.annotations import check_durations
 from bayplan.offline.controllers import Controllers, TooManyPodsError
 from bayplan.offline.limits import MOST_PODS
+from bayplan.offline.node_drivers import Published
 from bayplan.offline.node_replicas import REPLICAS, replica_count, replicas_of
 from bayplan.offline.pods import is_pending
 from bayplan.offline.reading import Document, Reading
@@ -78,9 +80,11 @@ class _Loader:
         for document in self._policies:
             server.apply(document.obj)
         partial_dumps.restore_classes(server, (p for p, _, _ in self._pods if isinstance(p, Pod) and p.metadata.uid))
-        self._admit_nodes()
+        replicated = self._admit_nodes()
         for document in self._others:
             self._admit_other(document)
+        for model, replicas in replicated:
+            self._equip(model, replicas)
         self._admit_pods_and_quotas()
 
     def _admit_pods_and_quotas(self) -> None:
@@ -134,7 +138,9 @@ class _Loader:
             if is_pending(pod) and (pod.spec.scheduler_name or DEFAULT_SCHEDULER) not in scheduler_names:
                 blind_spots.warn_of_other_scheduler(store, pod)
 
-    def _admit_nodes(self) -> None:
+    def _admit_nodes(self) -> list[tuple[Node, list[Node]]]:
+        """Gives each node that stands for several, with those that are new."""
+        replicated = []
         last = {document.obj.key: document for document in self._nodes}
         counts: dict[str, int] = {}
         total = 0
@@ -147,8 +153,23 @@ class _Loader:
             assert isinstance(node, Node)
             exists = bool(node.metadata.uid or self.store.get(Node, node.key))
             if document is last[node.key] or node.metadata.uid or REPLICAS not in node.metadata.annotations:
-                for replica in replicas_of(node, counts[node.key], exists=exists):
+                replicas = list(replicas_of(node, counts[node.key], exists=exists))
+                for replica in replicas:
                     self._server.apply(replica)
+                if copies := [each for each in replicas if each.key != node.key]:
+                    replicated.append((node, copies))
+        return replicated
+
+    def _equip(self, model: Node, replicas: list[Node]) -> None:
+        """Replicas get what drivers publish about their model, unless the input has their own of that kind."""
+        store = self.store
+        published = Published(store, model)
+        with_devices = {each.spec.node_name for each in store.all(ResourceSlice)}
+        for node in replicas:
+            for obj in published.copies_for(node):
+                is_given = node.key in with_devices if isinstance(obj, ResourceSlice) else store.get(type(obj), obj.key)
+                if not is_given:
+                    self._server.apply(obj)
 
     def _admit_other(self, document: Document) -> None:
         obj = document.obj

@@ -11,6 +11,7 @@ from bayplan.api.meta import HOSTNAME_LABEL
 from bayplan.api.node import Node
 from bayplan.api.selectors import parse_int64
 from bayplan.offline.limits import MOST_NODES
+from bayplan.offline.node_drivers import labels_of_copy
 
 REPLICAS = "bayplan/replicas"
 
@@ -39,6 +40,6 @@ def replicas_of(node: Node, count: int, *, exists: bool) -> Iterator[Node]:
             yield replace(node, metadata=metadata)
         else:
             name = f"{metadata.name}-{number}"
-            labels = metadata.labels | {HOSTNAME_LABEL: name}
+            labels = labels_of_copy(node, name) | {HOSTNAME_LABEL: name}
             copy = replace(metadata, name=name, labels=labels, uid="", resource_version="", creation_timestamp=None)
             yield replace(node, metadata=copy)

@@ -48,8 +48,12 @@ class Certainty(msgspec.Struct):
             self.ranges[name] = min(least, figure), max(most, figure)
 
     @property
+    def answer_varies(self) -> bool:
+        return 0 < self.yes < self.runs
+
+    @property
     def varies(self) -> bool:
-        return 0 < self.yes < self.runs or any(least < most for least, most in self.ranges.values())
+        return self.answer_varies or any(least < most for least, most in self.ranges.values())
 
     def __str__(self) -> str:
         ranges = (f"{name} from {least:,} to {most:,}" for name, (least, most) in self.ranges.items() if least < most)
@@ -114,8 +118,9 @@ def _ask_once(scenario: Scenario, question: Question[ResultT], figures: Figures[
         # A timeline may name a pod that exists only with the user's own seed.
         return replace(answer, is_unchecked=True)
     if certainty.varies:
+        subject = "the answer depends" if certainty.answer_varies else "the figures, though not the yes or no, depend"
         answer.result.warnings.append(
-            f"the answer depends on how ties are broken, which kube-scheduler does at random: {certainty}; see --runs"
+            f"{subject} on how ties are broken, which kube-scheduler does at random: {certainty}; see --runs"
         )
     return answer
 

@@ -7,15 +7,13 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from bayplan.api.devices import ResourceSlice
-from bayplan.api.meta import HOSTNAME_LABEL, Object, ObjectMeta
+from bayplan.api.meta import Object, ObjectMeta
 from bayplan.api.node import Node, NodeSpec, Taint
 from bayplan.api.pod import Pod, PodSpec, PodStatus, PodTemplate
-from bayplan.api.selectors import LabelSelector, selector_or_nothing
-from bayplan.api.storage import CSINode, CSIStorageCapacity
 from bayplan.api.workloads import DaemonSet
 from bayplan.offline.admission import ApiServer, RefusedError
 from bayplan.offline.controllers.daemon_sets import daemon_spec
+from bayplan.offline.node_drivers import Published, labels_of_copy
 from bayplan.offline.node_replicas import REPLICAS
 from bayplan.offline.pods import is_active
 from bayplan.offline.store import Store, controller_of
@@ -42,51 +40,19 @@ def nodes_like(server: ApiServer, model: Node) -> Iterator[list[Object]]:
     """Without end: a Node, then what drivers publish about it, and its daemons, already bound. Nothing is stored."""
     store = server.store
     names = (name for number in count(1) if store.get(Node, name := f"{model.key}-new-{number}") is None)
-    csi_node = store.get(CSINode, model.key)
-    slices = [each for each in store.all(ResourceSlice) if each.spec.node_name == model.key]
-    capacities = [each for each in store.all(CSIStorageCapacity) if _reaches(each, model)]
+    published = Published(store, model)
     for name in names:
         node = _node(model, name)
-        objects: list[Object] = [node]
-        objects += [replace(csi_node, metadata=ObjectMeta(name=name))] if csi_node else []
-        objects += _own_storage(capacities, node)
-        objects += (_slice(each, name) for each in slices)
+        objects = [node, *published.copies_for(node)]
         objects += (*_daemons(server, node), *_copied_daemons(store, model, name))
         yield [replace(each, metadata=replace(each.metadata, uid=f"{each.kind} {each.key}")) for each in objects]
 
 
 def _node(model: Node, name: str) -> Node:
-    own_names = (model.key, model.metadata.labels.get(HOSTNAME_LABEL))
-    # Storage drivers label a node with its name too.
-    labels = {
-        key: name if value in own_names and key.endswith(("node", "hostname", "nodename")) else value
-        for key, value in model.metadata.labels.items()
-    }
     annotations = {key: value for key, value in model.metadata.annotations.items() if key != REPLICAS}
-    metadata = ObjectMeta(name=name, labels=labels, annotations=annotations)
+    metadata = ObjectMeta(name=name, labels=labels_of_copy(model, name), annotations=annotations)
     spec = NodeSpec(taints=tuple(taint for taint in model.spec.taints if not is_passing(taint)))
     return Node(metadata, spec, replace(model.status, conditions=(), images=()))
-
-
-def _reaches(capacity: CSIStorageCapacity, node: Node) -> bool:
-    return selector_or_nothing(capacity.node_topology).matches(node.metadata.labels)
-
-
-def _own_storage(capacities: list[CSIStorageCapacity], node: Node) -> Iterator[CSIStorageCapacity]:
-    """Storage that the model has to itself, of which the new node is taken to have as much as the model has left."""
-    for each in capacities:
-        if each.node_topology and not _reaches(each, node):
-            topology = LabelSelector({key: node.metadata.labels[key] for key in each.node_topology.match_labels})
-            metadata = ObjectMeta(name=f"{node.key}-{each.metadata.name}", namespace=each.metadata.namespace)
-            if topology.match_labels:
-                yield replace(each, metadata=metadata, node_topology=topology)
-
-
-def _slice(model: ResourceSlice, node_name: str) -> ResourceSlice:
-    pool = replace(model.spec.pool, name=f"{node_name}/{model.spec.pool.name}")
-    return ResourceSlice(
-        ObjectMeta(name=f"{node_name}-{model.key}"), replace(model.spec, node_name=node_name, pool=pool)
-    )
 
 
 def _daemons(server: ApiServer, node: Node) -> Iterator[Pod]:

@@ -38,7 +38,7 @@ def obstacles(explanation: Explanation) -> tuple[Obstacle, ...]:
         earlier = earlier | rejection.nodes
         if len(positions):
             examples = tuple(nodes.at(positions[:_NODES_NAMED]).names)
-            also = _later_reasons(explanation, plugin, positions)
+            also = _later_reasons(explanation, plugin, rejection.reason, positions)
             found.append(
                 Obstacle(plugin, rejection.reason, len(positions), examples, _summary(rejection, positions), also)
             )
@@ -55,6 +55,7 @@ def _summary(rejection: Rejection, positions: Ints) -> str:
     return first if is_uniform else f"for example, {first}"
 
 
-def _later_reasons(explanation: Explanation, plugin: str, positions: Ints) -> tuple[str, ...]:
+def _later_reasons(explanation: Explanation, plugin: str, reason: str, positions: Ints) -> tuple[str, ...]:
+    """Not those that only repeat this one, as each volume plugin does of a missing claim."""
     others = (each for name, each in explanation.blockers if name != plugin and each.nodes[positions].all())
-    return tuple(dict.fromkeys(each.reason for each in others))
+    return tuple(dict.fromkeys(each.reason for each in others if reason not in each.reason))

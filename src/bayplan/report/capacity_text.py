@@ -36,7 +36,7 @@ def replicas_page(result: ReplicasResult) -> Page:
 def nodes_page(result: NodesResult) -> Page:
     page = Page()
     page.answer(_nodes_answer(result), ok=result.ok)
-    if result.count:
+    if result.count and result.placed_without:
         page.line(f"With no new node, {result.placed_without:,} of them would be placed.")
     if result.pending > result.placed_without:
         page.line(_daemons(result))
@@ -54,15 +54,17 @@ def nodes_page(result: NodesResult) -> Page:
 
 
 def _nodes_answer(result: NodesResult) -> str:
-    pods, unhelped = counted(result.pending, "pending pod"), len(result.unhelped)
+    pods = "the pending pod" if result.pending == 1 else f"the {result.pending:,} pending pods"
+    unhelped = len(result.unhelped)
     if not result.pending:
         return "No node is needed: no pod is pending and no replica is missing."
     if not result.count:
         if unhelped:
-            return f"Nodes like {result.model} would not help: {unhelped:,} of {pods} cannot be placed."
-        return f"No node is needed: there is room for the {pods}."
+            which = pods if unhelped == result.pending else f"{unhelped:,} of {pods}"
+            return f"Nodes like {result.model} would not help: {which} cannot be placed."
+        return f"No node is needed: there is room for {pods}."
     nodes = f"{counted(result.count, 'more node')} like {result.model} would place"
-    return f"{nodes} {result.pending - unhelped:,} of the {pods}." if unhelped else f"{nodes} the {pods}."
+    return f"{nodes} {result.pending - unhelped:,} of {pods}." if unhelped else f"{nodes} {pods}."
 
 
 def _daemons(result: NodesResult) -> str:

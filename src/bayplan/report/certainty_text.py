@@ -25,7 +25,8 @@ def _runs(certainty: Certainty) -> str:
     if not certainty.varies:
         return f"Ties and sampling did not change the answer: {certainty}."
     shown = f"--seed {certainty.seed} --runs 1"
-    return f"It depends on ties or sampling: {certainty}. To see this run again, give {shown}."
+    subject = "It depends" if certainty.answer_varies else "The figures depend"
+    return f"{subject} on ties or sampling: {certainty}. To see this run again, give {shown}."
 
 
 def _caveat(answer: Answer[Any]) -> str:

@@ -112,7 +112,7 @@ def _write_overview(page: Page, result: SurveyResult, failing: list[str]) -> Non
         workloads = list(dict.fromkeys(holdup.workload for holdup in target.holdups))
         return [name, f"{len(target.blocked):,}", *kubectl, listed(workloads)]
 
-    header = [result.unit.upper(), "BLOCKED", *([] if result.is_outage else ["KUBECTL DRAIN"]), "WORKLOADS"]
+    header = [result.unit.upper(), "PODS NOT BACK", *([] if result.is_outage else ["KUBECTL DRAIN"]), "THEIR WORKLOADS"]
     page.table(header, map(row, failing[:_TARGETS_SHOWN]))
     page.more(len(failing) - _TARGETS_SHOWN, result.unit, 2)
 

@@ -2,6 +2,8 @@
 
 import io
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -165,3 +167,15 @@ def test_a_configuration_file_has_the_same_tolerance_but_one_document(save):
     assert read_document(save("# empty")) is None
     with pytest.raises(InputError, match=r"app\.yaml:3: a second document"):
         read_document(save("a: 1\n---\nb: 2"))
+
+
+@pytest.mark.parametrize("content", [b"", b"---\n# Source: chart/templates/web.yaml\n"])
+def test_nothing_on_standard_input_is_an_error(monkeypatch, content):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+
+    assert refusal("-").startswith("standard input: is empty; check the command")
+
+
+def test_nothing_in_a_pipe_is_an_error():
+    with subprocess.Popen([sys.executable, "-c", ""], stdout=subprocess.PIPE) as silent:
+        assert "is empty; check the command" in refusal(f"/dev/fd/{silent.stdout.fileno()}")

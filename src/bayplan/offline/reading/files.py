@@ -22,6 +22,10 @@ class File(NamedTuple):
     def name(self) -> str:
         return "standard input" if self.path is None else str(self.path)
 
+    @property
+    def is_piped(self) -> bool:
+        return self.path is None or self.path.is_fifo()
+
     def content(self) -> bytes:
         try:
             data = sys.stdin.buffer.read() if self.path is None else self.path.read_bytes()

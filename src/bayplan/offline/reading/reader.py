@@ -131,6 +131,8 @@ def _objects_in_file(file: File, notices: Notices) -> Iterator[_Found]:
     documents = _parse_file(file)
     strays = [document for document in documents if not _is_kubernetes(document)]
     if not file.in_folder:
+        if not documents and file.is_piped:
+            raise InputError(f"{file.name}: is empty; check the command that writes to it, which may have failed")
         if not documents:
             notices.add(file.name, "is empty")
         elif len(strays) == len(documents):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -70,6 +71,8 @@ class _Outcome:
     left: list[Unhelped]
     # At least how many more nodes it would take to hold those of `left` that fit an empty one.
     shortfall: int
+    # Whether one of the others lost its room on the present nodes to pods that more nodes might draw away.
+    is_crowded: bool
 
 
 def nodes_needed(scenario: Scenario, like: str, progress: Callable[[str], None] | None = None) -> NodesResult:
@@ -101,6 +104,8 @@ def _grow(trials: _Trials) -> list[_Outcome]:
             break
         tried.append(trials.run(min(last.count + max(last.shortfall, step), trials.most)))
         step *= 2
+    if last.is_crowded and last.count < trials.most:
+        tried.append(trials.run(trials.most))
     return tried
 
 
@@ -120,6 +125,8 @@ class _Trials:
     def __init__(self, scenario: Scenario, model: Node, progress: Callable[[str], None] | None) -> None:
         self._scenario, self._model, self._progress = scenario, model, progress
         store = scenario.store
+        self._as_given = replace(scenario, store=store.copy())
+        self._fit_as_given: dict[tuple[str, str], bool] = {}
         self._pending = [pod for pod in store.all(Pod) if is_pending(pod)]
         self.allocatable = amounts(model.status.allocatable)
         self.daemons: Counter[str] = Counter()
@@ -150,8 +157,26 @@ class _Trials:
                 f"bayplan simulates at most {limits.MOST_NODES:,} nodes and {limits.MOST_PODS:,} pods, "
                 "so more nodes may help after all"
             )
-        left = [*map(_unhelped, unplaced, objections), *(Unhelped(*refusal) for refusal in store.refused)]
-        return _Outcome(count, len(records) + len(store.refused), left, self._nodes_to_hold(hopeful))
+        crowded = [bool(found) and self._fits_as_given(each) for each, found in zip(unplaced, objections, strict=True)]
+        left = [*map(_unhelped, unplaced, objections, crowded), *(Unhelped(*refusal) for refusal in store.refused)]
+        return _Outcome(count, len(records) + len(store.refused), left, self._nodes_to_hold(hopeful), any(crowded))
+
+    def _fits_as_given(self, record: Record) -> bool:
+        """By itself, with no pending pod placed but the daemons. A workload's pods count as alike, unless pinned."""
+        key = record.workload, destined_node(record.pod)
+        if key not in self._fit_as_given:
+            engine, pod = self._engine_as_given, _alone(record.pod)
+            engine.delete(pod)
+            self._fit_as_given[key] = not pod.spec.scheduling_gates and bool(engine.fits(pod))
+        return self._fit_as_given[key]
+
+    @cached_property
+    def _engine_as_given(self) -> Engine:
+        engine = self._as_given.loaded_engine()
+        for pod in self._pending:
+            if node := destined_node(pod):
+                engine.apply(Pod(pod.metadata, msgspec.structs.replace(pod.spec, node_name=node), pod.status))
+        return engine
 
     def _nodes_to_hold(self, pods: list[Pod]) -> int:
         total: Counter[str] = Counter()
@@ -186,7 +211,7 @@ def _alone(pod: Pod) -> Pod:
     return Pod(msgspec.structs.replace(pod.metadata, labels=labels), pod.spec, pod.status)
 
 
-def _unhelped(record: Record, objections: list[str]) -> Unhelped:
+def _unhelped(record: Record, objections: list[str], is_crowded_out: bool) -> Unhelped:
     pod = record.pod
     if destined_node(pod):
         message = f"it belongs on {destined_node(pod)}: {without_preemption(record.message)}"
@@ -194,4 +219,5 @@ def _unhelped(record: Record, objections: list[str]) -> Unhelped:
         message = f"on a new node: {', '.join(each.removeprefix('node(s) ') for each in objections)}"
     else:
         message = without_preemption(record.message)
-    return Unhelped(pod.key, record.workload, message)
+    crowded = "other pending pods take its room on the present nodes first; " if is_crowded_out else ""
+    return Unhelped(pod.key, record.workload, crowded + message)
