@@ -8,8 +8,9 @@ import sysconfig
 import pytest
 
 from bayplan.cli.overview import COMMANDS
-from tests.support.command import bayplan, write_objects
-from tests.support.objects import node, pod
+from tests.offline.clusters import dump
+from tests.support.command import bayplan, write, write_objects
+from tests.support.objects import configuration, deployment, node, pod, workload
 
 
 def test_kubectl_finds_it_as_a_plugin(control_plane, tmp_path, monkeypatch):
@@ -81,3 +82,62 @@ def test_the_overview_needs_no_library(asked):
 @pytest.mark.parametrize(("command", "summary"), COMMANDS.items())
 def test_the_overview_says_of_each_command_what_its_own_help_does(command, summary):
     assert summary in " ".join(bayplan(command, "--help").out.split())
+
+
+@pytest.fixture
+def shop(tmp_path):
+    running = dump(deployment("web", 2, namespace="shop"), workload("DaemonSet", "agent"), without=["DaemonSet"])
+    static = pod("etcd", on="a", annotations={"kubernetes.io/config.mirror": "1"})
+    path = write_objects(tmp_path / "dump.json", *running, static)
+    return lambda typed, *more: bayplan(*typed.split(), *more, "-f", path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("explain -A", "-A is not needed"),
+        ("drain a --ignore-daemonsets", "--ignore-daemonsets is not needed"),
+        ("simulate app.yaml", "simulate does not expect 'app.yaml'; give files with -f"),
+        ("rollout restart deploy/web", "name one workload"),
+        ("explain pod web", "with a slash, as in pod/web"),
+        ("explain web", "did you mean deploy/web?"),
+        ("capacity web", "did you mean deploy/web?"),
+        ("rollout sts/web", "did you mean deploy/web?"),
+        ("rollout ds/agent", "it has only the pods of default/agent"),
+    ],
+)
+def test_a_habit_from_kubectl_is_answered_with_what_to_type(shop, typed, advice):
+    outcome = shop(typed)
+
+    assert outcome.status == 2
+    assert advice in outcome.err
+
+
+def test_help_may_come_before_the_command():
+    assert bayplan("help", "drain").out.startswith("Usage: bayplan drain")
+
+
+def test_a_name_found_outside_the_namespace_that_was_given_is_a_warning(shop):
+    assert shop("explain deploy/web").err == shop("explain deploy/web -n shop").err == ""
+    assert "staging has no Deployment 'web', so shop/web is taken" in shop("explain deploy/web -n staging").err
+
+
+def test_pods_that_run_are_not_explained_as_if_they_were_pending(shop):
+    assert shop("explain deploy/web").out.startswith("All 2 pods are on nodes already; scheduled afresh")
+    assert "never scheduled: default/etcd" in shop("explain etcd").err
+
+
+def test_a_misspelt_plugin_that_kube_scheduler_would_pass_over_is_a_warning(shop, tmp_path):
+    profile = {
+        "plugins": {"score": {"disabled": [{"name": "ImageLocalty"}]}, "preScore": {"disabled": [{"name": "*"}]}},
+        "pluginConfig": [{"name": "NodeResourceFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}],
+    }
+
+    warnings = shop("simulate -o json --config", write(tmp_path / "config.json", configuration(profile))).json[
+        "warnings"
+    ]
+
+    assert [each.partition("profiles[0].")[2] for each in warnings] == [
+        "plugins.score.disabled: 'ImageLocalty' is no plugin, and was ignored; did you mean 'ImageLocality'?",
+        "pluginConfig: 'NodeResourceFit' is no plugin, and was ignored; did you mean 'NodeResourcesFit'?",
+    ]

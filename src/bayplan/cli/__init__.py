@@ -46,6 +46,8 @@ def _run(words: list[str]) -> int:
     if words in ([], ["--help"], ["-h"], ["help"]):
         print(overview())
         return 0
+    if words[0] == "help":
+        words = [*words[1:], "--help"]
     if words[0] != "run":
         # Nearly all that a question allocates lives to the end, so looking for garbage often is wasted time.
         gc.set_threshold(200_000, 20, 100)

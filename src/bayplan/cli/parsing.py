@@ -5,10 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnknownOptionError, UnusedCliTokensError
 
 from bayplan.api.errors import InputError
 from bayplan.cli.overview import COMMANDS, EXIT_STATUS, SUMMARY
+
+_NEEDLESS = {
+    **dict.fromkeys(("-A", "--all-namespaces"), "every namespace is always read"),
+    **dict.fromkeys(("--ignore-daemonsets", "--delete-emptydir-data", "--force"), "drain says if kubectl needs it"),
+    "--dry-run": "no question changes a cluster",
+}
+_ARGUMENTS = {
+    **dict.fromkeys(("capacity", "rollout"), "name one workload, as in deploy/web"),
+    "completion": "name one shell",
+}
 
 
 def application(commands: Iterable[str] = COMMANDS) -> App:
@@ -29,4 +39,16 @@ def dispatch(words: Sequence[str]) -> int:
     try:
         return app(words, exit_on_error=False, print_error=False, result_action="return_value") or 0
     except CycloptsError as error:
-        raise InputError(str(error)) from None
+        raise InputError(_reworded(error, words[0])) from None
+
+
+def _reworded(error: CycloptsError, command: str) -> str:
+    """Most mistakes are habits from kubectl."""
+    if isinstance(error, UnknownOptionError):
+        flag = (error.token.keyword or error.token.value).partition("=")[0]
+        if flag in _NEEDLESS:
+            return f"{flag} is not needed, since {_NEEDLESS[flag]}; leave it out"
+    if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+        advice = _ARGUMENTS.get(command, "give files with -f")
+        return f"{command} does not expect {error.unused_tokens[0]!r}; {advice}, and see `bayplan {command} --help`"
+    return str(error)

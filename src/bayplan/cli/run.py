@@ -40,6 +40,7 @@ def run(
     from bayplan.live import logs
     from bayplan.offline.saving import write_whole, yaml_chunks
     from bayplan.planning.inputs import read_configuration
+    from bayplan.planning.plugin_names import unknown_names
     from bayplan.plugins.user import load_plugins, unused_plugin_warnings
 
     ignored = ignored_flags(others)
@@ -58,7 +59,7 @@ def run(
         logs.info("Ignoring flags that mean nothing to bayplan", flags=",".join(ignored))
     if scheduling.config and (overruled := [_flag(name) for name in _given(connection) if name != "master"]):
         logs.info("Ignoring flags whose place is clientConnection in the --config file", flags=",".join(overruled))
-    for warning in (*gates.warnings, *unused_plugin_warnings(plugins, config)):
+    for warning in (*gates.warnings, *unused_plugin_warnings(plugins, config), *unknown_names(config, plugins)):
         logs.error(warning)
     if scheduling.write_config_to:
         document = effective_configuration(config, gates, with_private_keys=True)

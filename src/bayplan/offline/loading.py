@@ -14,7 +14,7 @@ from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
 from bayplan.api.policy import Namespace, PodDisruptionBudget
 from bayplan.api.quota import ResourceQuota
 from bayplan.api.workloads import Deployment, Job, ReplicaSet
-from bayplan.offline import blind_spots, partial_dumps
+from bayplan.offline import blind_spots, partial_dumps, slips
 from bayplan.offline.admission.overlay import overlay
 from bayplan.offline.admission.server import POLICY_KINDS, ApiServer
 from bayplan.offline.annotations import check_durations
@@ -47,6 +47,7 @@ def load(
         )
     loader.reconcile(hold_edits=hold_edits)
     loader.warn_of_blind_spots(reading.foreign_kinds, scheduler_names)
+    loader.warn_of_slips(reading.documents)
     return store
 
 
@@ -137,6 +138,18 @@ class _Loader:
         for pod in store.all(Pod):
             if is_pending(pod) and (pod.spec.scheduler_name or DEFAULT_SCHEDULER) not in scheduler_names:
                 blind_spots.warn_of_other_scheduler(store, pod)
+
+    def warn_of_slips(self, documents: Sequence[Document]) -> None:
+        store = self.store
+        written = [obj for obj, _, _ in self._others if isinstance(obj, WORKLOAD_KINDS) and not obj.metadata.uid]
+        specs = [(ref_of(each), template_of(each).spec) for each in written]
+        specs += [(ref_of(pod), pod.spec) for pod, _, _ in self._pods if isinstance(pod, Pod) and not pod.metadata.uid]
+        slips.warn_of_overwritten_manifests(store, documents)
+        new = [each for each in written if ref_of(each) not in self._dumped]
+        slips.warn_of_forgotten_namespace(store, new, self._dumped.values())
+        slips.warn_of_pinned_templates(store, written)
+        slips.warn_of_idle_anti_affinity(store, specs)
+        slips.warn_of_untainted_unready_nodes(store)
 
     def _admit_nodes(self) -> list[tuple[Node, list[Node]]]:
         """Gives each node that stands for several, with those that are new."""

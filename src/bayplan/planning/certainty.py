@@ -48,16 +48,17 @@ class Certainty(msgspec.Struct):
             self.ranges[name] = min(least, figure), max(most, figure)
 
     @property
-    def answer_varies(self) -> bool:
-        return 0 < self.yes < self.runs
-
-    @property
     def varies(self) -> bool:
-        return self.answer_varies or any(least < most for least, most in self.ranges.values())
+        return is_split(self) or any(least < most for least, most in self.ranges.values())
 
     def __str__(self) -> str:
         ranges = (f"{name} from {least:,} to {most:,}" for name, (least, most) in self.ranges.items() if least < most)
         return "; ".join((f"yes in {self.yes:,} of {self.runs:,} runs", *ranges))
+
+
+def is_split(certainty: Certainty) -> bool:
+    """Whether the yes or no itself varies, and not only the figures."""
+    return 0 < certainty.yes < certainty.runs
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def _ask_once(scenario: Scenario, question: Question[ResultT], figures: Figures[
         # A timeline may name a pod that exists only with the user's own seed.
         return replace(answer, is_unchecked=True)
     if certainty.varies:
-        subject = "the answer depends" if certainty.answer_varies else "the figures, though not the yes or no, depend"
+        subject = "the answer depends" if is_split(certainty) else "the figures, though not the yes or no, depend"
         answer.result.warnings.append(
             f"{subject} on how ties are broken, which kube-scheduler does at random: {certainty}; see --runs"
         )

@@ -15,7 +15,8 @@ from bayplan.engine.engine import Engine
 from bayplan.engine.explanation import Explanation
 from bayplan.engine.pending import Observer, PendingPod
 from bayplan.offline.admission import ApiServer
-from bayplan.offline.pods import is_pending
+from bayplan.offline.blind_spots import some
+from bayplan.offline.pods import belongs_to_its_node, is_daemon, is_pending
 from bayplan.offline.store import Store
 from bayplan.planning.fixes import Fix, find_fixes
 from bayplan.planning.gangs import fellow_members
@@ -117,6 +118,8 @@ def explain(
     placed_together = trial.run(engine, _pending(store), pods) if sum(map(is_pending, pods)) > 1 else None
     judge = Judge(engine, shares_verdicts=not (scenario.plugins or scenario.call_extenders), store=store)
     explained = []
+    if static := [pod.key for pod in pods if pod.spec.node_name and belongs_to_its_node(pod) and not is_daemon(pod)]:
+        store.warn(f"a static pod is started by its own node's kubelet and is never scheduled: {some(static)}")
     for done, pod in enumerate(pods):
         if progress:
             progress(f"explaining pod {done + 1:,} of {len(pods):,}")

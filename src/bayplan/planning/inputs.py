@@ -14,6 +14,7 @@ from bayplan.config.schema import Configuration
 from bayplan.framework import Object, Plugin
 from bayplan.offline.loading import load
 from bayplan.offline.reading import Reading, read, read_document
+from bayplan.planning.plugin_names import unknown_names
 from bayplan.planning.scenario import Scenario
 from bayplan.plugins.user import PluginSource, custom_kinds, load_plugins, unused_plugin_warnings
 
@@ -51,6 +52,7 @@ class Inputs:
         plugins = load_plugins(self.plugins, configs)
         names = [profile.scheduler_name for each in configs.values() for profile in each.profiles]
         warnings = unused_plugin_warnings(plugins, *configs.values())
+        warnings += [f"{name}: {each}" for name, given in configs.items() for each in unknown_names(given, plugins)]
         return Setup(gates, config, plugins, custom_kinds(plugins), names, warnings)
 
     def read(self, setup: Setup, progress: Callable[[str], None] | None = None) -> Reading:

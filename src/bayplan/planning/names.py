@@ -33,10 +33,14 @@ def find(store: Store, kind: type[ObjectT], name: str, namespace: str = "default
         return found
     namesakes = [each for each in store.all(kind) if each.metadata.name == name]
     if len(namesakes) == 1:
+        if namespace != "default":
+            store.warn(f"the namespace {namespace} has no {kind.kind} {name!r}, so {namesakes[0].key} is taken")
         return namesakes[0]
     if namesakes:
         keys = ", ".join(each.key for each in namesakes[:5])
         raise InputError(f"several namespaces have a {kind.kind} {name!r} ({keys}); name one as NAMESPACE/NAME")
+    if advice := _other_meaning(store, kind, name):
+        raise InputError(f"the input has no {kind.kind} {name!r}; {advice}")
     known = (each.key if "/" in name else each.metadata.name for each in store.all(kind))
     raise InputError(f"the input has no {kind.kind} {name!r}{nearest(name, known)}")
 
@@ -46,6 +50,8 @@ def find_workload(store: Store, reference: str, namespace: str = "default") -> O
     word, _, name = reference.partition("/")
     kind = kind_named(word)
     if kind is None or not name:
+        if not name and (meant := _workload_called(store, word)):
+            raise InputError(f"{reference!r} has no kind; did you mean {meant}?")
         advice = nearest(word, _KIND_BY_WORD) if name else ""
         raise InputError(f"{reference!r} names no workload; write it as KIND/NAME, such as deploy/web{advice}")
     return find(store, kind, name, namespace)
@@ -73,6 +79,25 @@ def nearest(given: str, known: Iterable[str]) -> str:
 
 def kind_named(word: str) -> type[Object] | None:
     return _KIND_BY_WORD.get(word.lower().partition(".")[0])
+
+
+def _other_meaning(store: Store, kind: type[Object], name: str) -> str | None:
+    if kind.kind not in _SHORT_NAMES:
+        return None
+    if kind is Pod and kind_named(name):
+        return f"join a kind and a name with a slash, as in {name}/web"
+    owners = (key for owner, key in store.pod_owners() if owner == kind.kind)
+    if key := next((key for key in owners if name in (key, key.partition("/")[2])), None):
+        return f"it has only the pods of {key}, so name one of those, or add `kubectl get {kind.plural} -A -o yaml`"
+    meant = _workload_called(store, name)
+    return meant and f"did you mean {meant}?"
+
+
+def _workload_called(store: Store, name: str) -> str | None:
+    for kind, short in _SHORT_NAMES.items():
+        if any(name in (each.key, each.metadata.name) for each in store.all(KINDS[kind])):
+            return f"{short}/{name}"
+    return None
 
 
 def _owned(store: Store, kind: str, owner: Object) -> list[Object]:

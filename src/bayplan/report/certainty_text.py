@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from bayplan.api.node import Node
-from bayplan.planning.certainty import Answer, Certainty
+from bayplan.planning.certainty import Answer, Certainty, is_split
 from bayplan.report.page import Line, Page
 
 # kube-scheduler scores all the feasible nodes up to this many.
@@ -25,7 +25,7 @@ def _runs(certainty: Certainty) -> str:
     if not certainty.varies:
         return f"Ties and sampling did not change the answer: {certainty}."
     shown = f"--seed {certainty.seed} --runs 1"
-    subject = "It depends" if certainty.answer_varies else "The figures depend"
+    subject = "It depends" if is_split(certainty) else "The figures depend"
     return f"{subject} on ties or sampling: {certainty}. To see this run again, give {shown}."
 
 

@@ -77,6 +77,9 @@ def _answer(result: ExplainResult) -> str:
         return (
             f"{only.pod} cannot be scheduled." if failing else f"{only.pod} would go to {_destination(only.verdict)}."
         )
+    if all(each.bound_to for each in result.pods):
+        afresh = f"{len(failing):,} would fit nowhere" if failing else "each would fit"
+        return f"All {len(result.pods):,} pods are on nodes already; scheduled afresh, one at a time, {afresh}."
     if not failing:
         return f"Each of the {len(result.pods):,} pods fits, judged alone."
     preempting = sum(bool(each.verdict.preemption) for each in failing)
@@ -89,7 +92,8 @@ def _subject(pods: list[ExplainedPod]) -> str:
     if first.workload == f"Pod {first.pod}":
         return first.workload
     names = [each.pod.partition("/")[2] for each in pods]
-    return f"{first.workload} ({names[0] if len(pods) == 1 else counted(len(pods), 'pod')})"
+    where = f", on {first.bound_to}" if first.bound_to else ""
+    return f"{first.workload} ({names[0] if len(pods) == 1 else counted(len(pods), 'pod')}{where})"
 
 
 def _refusal(pod: ExplainedPod, node_count: int) -> str:

@@ -179,3 +179,11 @@ def test_nothing_on_standard_input_is_an_error(monkeypatch, content):
 def test_nothing_in_a_pipe_is_an_error():
     with subprocess.Popen([sys.executable, "-c", ""], stdout=subprocess.PIPE) as silent:
         assert "is empty; check the command" in refusal(f"/dev/fd/{silent.stdout.fileno()}")
+
+
+def test_too_many_nodes_are_refused_before_any_is_checked(save):
+    nameless = '{"apiVersion": "v1", "kind": "Node"}'
+
+    message = refusal(save(f'{{"kind": "List", "items": [{",".join([nameless] * 100_001)}]}}', "nodes.json"))
+
+    assert message == "nodes.json: has 100,001 nodes, and the limit is 100,000; use fewer"

@@ -60,3 +60,13 @@ def test_the_same_mistake_in_many_objects_is_one_warning():
     (warning,) = warnings(*(pod_with({"name": f"web-{n}"}, nodeselector=SSD) for n in range(50)))
 
     assert warning.startswith("input 1: Pod web-0 (and 49 more): spec.nodeselector")
+
+
+def test_memory_in_thousandths_is_a_warning_unless_a_server_may_have_written_it():
+    def asking(memory):
+        return warnings(container_with(resources={"requests": {"cpu": "512m", "memory": memory}}))
+
+    [warning] = asking("512m")
+
+    assert warning.endswith("requests.memory is 512m, which means thousandths of a byte; did you mean 512Mi?")
+    assert asking("512M") == asking("1288490188800m") == []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -13,6 +14,7 @@ import msgspec
 
 from bayplan.api.errors import InputError
 from bayplan.api.meta import Object
+from bayplan.offline.limits import MOST_NODES, MOST_PODS
 from bayplan.offline.reading.files import File, find_files, named_file
 from bayplan.offline.reading.notices import Notices, printable_errors
 from bayplan.offline.reading.objects import ObjectDecoder
@@ -127,7 +129,7 @@ def _objects_in_tree(tree: object, source: str) -> list[_Found]:
     return list(_objects_in(document))
 
 
-def _objects_in_file(file: File, notices: Notices) -> Iterator[_Found]:
+def _objects_in_file(file: File, notices: Notices) -> list[_Found]:
     documents = _parse_file(file)
     strays = [document for document in documents if not _is_kubernetes(document)]
     if not file.in_folder:
@@ -137,13 +139,24 @@ def _objects_in_file(file: File, notices: Notices) -> Iterator[_Found]:
             notices.add(file.name, "is empty")
         elif len(strays) == len(documents):
             raise InputError(f"{file.name}: has no Kubernetes object in it; give manifests or `kubectl get … -o yaml`")
+    found: list[_Found] = []
     for document in documents:
         if _is_kubernetes(document):
             for source, key in document.repeated_keys:
                 notices.add(source, f"{key!r:.80} is given twice, and only the last counts")
-            yield from _objects_in(document)
+            found += _objects_in(document)
         elif len(strays) < len(documents):
             notices.add(document.source, "is not a Kubernetes object, and was passed over")
+    _refuse_too_many(found, file)
+    return found
+
+
+def _refuse_too_many(found: list[_Found], file: File) -> None:
+    """Loading would too, but only after the time that it takes to check each one."""
+    counts = Counter(each.kind for each in found if each.api_version == "v1")
+    for kind, most in (("Node", MOST_NODES), ("Pod", MOST_PODS)):
+        if counts[kind] > most:
+            raise InputError(f"{file.name}: has {counts[kind]:,} {kind.lower()}s, and the limit is {most:,}; use fewer")
 
 
 def _parse_file(file: File) -> list[Parsed]:

@@ -33,6 +33,9 @@ _SHORTEST_ABBREVIATION = 8
 _SEPARATORS = re.compile(r"[-_\s]")
 _RESOURCE_NAMES = (*NATIVE_RESOURCES, PODS, "storage")
 _RESOURCE_NICKNAMES = {"mem": "memory", "ram": "memory", "cores": "cpu", "gpu": "nvidia.com/gpu"}
+_IN_BYTES = ("memory", "ephemeral-storage", "storage")
+# The API server itself writes 1.2Gi as 1288490188800m.
+_FEW_THOUSANDTHS = re.compile(r"[1-9][0-9]{0,5}m")
 _HOLD_RESOURCES = (ResourceRequirements, PodSpec, NodeStatus, LimitRangeItem, Overhead, VolumeResources)
 # Where a stray `app: web` or `cpu: 1` was meant to be.
 _HOME_OF_PAIRS: dict[StructType, str] = {LabelSelector: "matchLabels", ResourceRequirements: "requests"}
@@ -98,7 +101,9 @@ def _visit(tree: Any, lineage: tuple[StructType, ...], paths: tuple[str, ...], f
                 _visit(child, (field.struct, *lineage), (f"{path}{name}{step}.", *paths), found)
         elif field.holds_quantities and isinstance(value, dict) and lineage[0] in _HOLD_RESOURCES:
             found += [
-                f"{path}{name}.{each:.{_LONGEST_NAME}} {fault}" for each in value if (fault := _not_a_resource(each))
+                f"{path}{name}.{each:.{_LONGEST_NAME}} {fault}"
+                for each, amount in value.items()
+                if (fault := _not_a_resource(each) or _wrong_unit(each, amount))
             ]
 
 
@@ -109,6 +114,12 @@ def _children(field: Field, value: object) -> Iterator[tuple[str, object]]:
         yield from ((f"[{index}]", item) for index, item in enumerate(value))
     elif isinstance(value, dict):
         yield from ((f".{key}", item) for key, item in value.items())
+
+
+def _wrong_unit(resource: str, amount: object) -> str | None:
+    if resource in _IN_BYTES and isinstance(amount, str) and _FEW_THOUSANDTHS.fullmatch(amount):
+        return f"is {amount}, which means thousandths of a byte; did you mean {amount[:-1]}Mi?"
+    return None
 
 
 @lru_cache(maxsize=1024)

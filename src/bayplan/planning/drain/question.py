@@ -15,6 +15,7 @@ from bayplan.api.pod import Pod
 from bayplan.api.workloads import StatefulSet
 from bayplan.offline.pods import is_daemon
 from bayplan.planning.drain.bystanders import bystanders_set_aside
+from bayplan.planning.drain.control_plane import control_plane_losses
 from bayplan.planning.drain.disruption import Disruption
 from bayplan.planning.drain.setbacks import Setbacks
 from bayplan.planning.drain.targets import Unit, chosen_nodes, grouped
@@ -171,6 +172,8 @@ def _losses(bare: list[str], local_data: list[str]) -> Iterator[str]:
 def _warn_of_assumptions(disruption: Disruption) -> None:
     warn = disruption.store.warn
     if disruption.is_outage:
+        for warning in control_plane_losses(disruption.store, disruption.left):
+            warn(warning)
         if any(map(_is_stateful, disruption.displaced)):
             warn(
                 "a StatefulSet's pod on a lost node is replaced only once the Node is deleted or tainted "
