@@ -16,6 +16,7 @@ from bayplan.offline.simulation import Simulation
 from bayplan.offline.timeline import Timeline
 from bayplan.planning.names import nearest
 from bayplan.planning.scenario import Scenario
+from bayplan.planning.shared_claims import warn_of_shared_claims
 
 
 class PodOutcome(msgspec.Struct, frozen=True, rename="camel", gc=False):
@@ -78,6 +79,7 @@ def simulate(
     simulation.run(progress)
     timing = Timing(scenario.load_seconds + started - began, time.perf_counter() - started)
     _warn_of_untold_stories(simulation, stories)
+    warn_of_shared_claims(scenario.store, (record.pod for record in simulation.ledger.placed))
     return summarize(scenario, simulation, timing)
 
 

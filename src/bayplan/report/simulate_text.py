@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 
 from bayplan.api.duration import format_duration
+from bayplan.api.pod import Pod
 from bayplan.api.resources import CPU, MEMORY, PODS, is_extended
 from bayplan.framework import NodeInfo
 from bayplan.offline.ledger import StoryEntry
+from bayplan.offline.pods import is_pending
 from bayplan.planning.simulate import PodOutcome, SimulateResult
 from bayplan.planning.unplaced import unplaced
 from bayplan.report.page import Page, counted, listed
@@ -38,6 +40,8 @@ def simulate_page(result: SimulateResult) -> Page:
 
 def _answer(result: SimulateResult) -> str:
     total, placed = len(result.pods), [pod for pod in result.pods if pod.node]
+    if not total and any(map(is_pending, result.simulation.store.all(Pod))):
+        return "Nothing to place: the only pods that are pending ask for another scheduler."
     if not total:
         return "Nothing to place: no pod is pending and no replica is missing."
     last = max((pod.bound_at or 0 for pod in placed), default=0)

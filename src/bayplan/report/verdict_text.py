@@ -43,7 +43,7 @@ def _write_fixes(page: Page, verdict: Verdict, indent: int) -> None:
 def write_obstacles(page: Page, verdict: Verdict, indent: int = 2) -> None:
     for obstacle in verdict.obstacles[:_OBSTACLES_SHOWN]:
         nodes = listed(obstacle.examples, total=obstacle.count)
-        page.line(f"{counted(obstacle.count, 'node')}: {_plain(obstacle.reason)} ({nodes})", indent)
+        page.line(f"{counted(obstacle.count, 'node')}: {_plain(obstacle.reason, obstacle.count)} ({nodes})", indent)
         if obstacle.summary:
             page.line(obstacle.summary, indent + 4)
         if obstacle.also:
@@ -51,8 +51,8 @@ def write_obstacles(page: Page, verdict: Verdict, indent: int = 2) -> None:
     page.more(len(verdict.obstacles) - _OBSTACLES_SHOWN, "reason", indent)
 
 
-def _plain(reason: str) -> str:
-    return reason.removeprefix("node(s) ")
+def _plain(reason: str, count: int = 0) -> str:
+    return (reason.replace("node(s) were ", "was ") if count == 1 else reason).removeprefix("node(s) ")
 
 
 def _also(obstacle: Obstacle) -> str:

@@ -23,6 +23,7 @@ from bayplan.planning.capacity.scaling import add_replicas, check_scalable
 from bayplan.planning.explain import Judge, Verdict
 from bayplan.planning.names import find_workload, kind_named, pods_of
 from bayplan.planning.scenario import Scenario
+from bayplan.planning.shared_claims import warn_of_shared_claims
 from bayplan.planning.simulate import new_simulation
 
 # What is left of the last batch fails for nothing, so batches stay a small part of the count.
@@ -73,6 +74,7 @@ def replicas_that_fit(
         counting.place_batch()
         if progress:
             progress(f"placed {counting.nodes.total():,} more replicas")
+    warn_of_shared_claims(store, (record.pod for record in simulation.ledger.placed))
     return ReplicasResult(
         ok=bool(counting.nodes),
         warnings=scenario.warnings,

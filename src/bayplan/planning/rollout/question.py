@@ -20,6 +20,7 @@ from bayplan.planning.names import find_workload
 from bayplan.planning.rollout.fixes import Fix, Reruns, deadlock_fixes, skew_fixes
 from bayplan.planning.rollout.spread import Spread, spreads
 from bayplan.planning.scenario import Scenario
+from bayplan.planning.shared_claims import warn_of_claims_held_by_old_pods
 from bayplan.planning.what_if import Setback, WhatIf, WhatIfResult
 
 
@@ -60,6 +61,8 @@ def rollout(scenario: Scenario, reference: str, *, progress: Callable[[str], Non
     update.play(progress)
     ok, spread = update.has_finished, spreads(update, before)
     _warn_of_victims(what_if, update)
+    if ok and isinstance(workload, Deployment) and workload.spec.strategy.type != "Recreate":
+        warn_of_claims_held_by_old_pods(what_if.store, workload)
     shared = what_if.result([] if ok else list(_setbacks(what_if, update)), ok=ok)
     if ok:
         fixes = skew_fixes(reruns, workload) if any(each.excess for each in spread) else []
