@@ -100,6 +100,7 @@ def shop(tmp_path):
         ("simulate app.yaml", "simulate does not expect 'app.yaml'; give files with -f"),
         ("rollout restart deploy/web", "name one workload"),
         ("explain pod web", "with a slash, as in pod/web"),
+        ("drain second.yaml", "give it a -f of its own"),
         ("explain web", "did you mean deploy/web?"),
         ("capacity web", "did you mean deploy/web?"),
         ("rollout sts/web", "did you mean deploy/web?"),

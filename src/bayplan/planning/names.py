@@ -82,6 +82,8 @@ def kind_named(word: str) -> type[Object] | None:
 
 
 def _other_meaning(store: Store, kind: type[Object], name: str) -> str | None:
+    if name.endswith((".yaml", ".yml", ".json")):
+        return "if that is a file, give it a -f of its own"
     if kind.kind not in _SHORT_NAMES:
         return None
     if kind is Pod and kind_named(name):

@@ -154,6 +154,10 @@ def test_a_missing_file_and_a_folder_with_nothing_to_read_are_refused(save):
     ("content", "warning"),
     [
         ("# nothing\n", "app.yaml: is empty"),
+        (
+            "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration",
+            "app.yaml: a scheduler configuration has no effect among the objects; give it with --config",
+        ),
         (f"Pulled: charts/shop:1\n---\n{A}", "app.yaml:1: is not a Kubernetes object, and was passed over"),
         (A + "  nodeName: a\n  nodeName: b\n", "app.yaml:15: 'nodeName' is given twice, and only the last counts"),
     ],

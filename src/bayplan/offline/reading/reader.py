@@ -148,6 +148,8 @@ def _objects_in_file(file: File, notices: Notices) -> list[_Found]:
         elif len(strays) < len(documents):
             notices.add(document.source, "is not a Kubernetes object, and was passed over")
     _refuse_too_many(found, file)
+    if not file.in_folder and any(each.kind == "KubeSchedulerConfiguration" for each in found):
+        notices.add(file.name, "a scheduler configuration has no effect among the objects; give it with --config")
     return found
 
 
