@@ -1,8 +1,6 @@
 """Kept arrays are refreshed only where something changed, and share one budget."""
 
-import numpy as np
-
-from bayplan.cluster import cache
+from bayplan.cluster import kept
 from bayplan.framework import Depends
 from tests.support.harness import Harness
 from tests.support.objects import node, pod, spread
@@ -60,11 +58,26 @@ def test_replicas_share_a_shape_whatever_their_names_nodes_and_token_volumes():
     assert len(Harness(*pods).engine.cluster.shapes) == 1
 
 
-def test_the_least_recently_used_array_goes_when_the_budget_is_passed():
-    arrays, half_budget = cache.ArrayCache(), np.empty(cache._BUDGET_BYTES // 2, np.uint8)
-    for key in ("old", "new"):
-        arrays.entry(key)
-        arrays.fill(key, arrays.entry(key), half_budget, 0)
+def test_past_the_budget_an_idle_array_goes_and_one_in_use_stays(monkeypatch):
+    monkeypatch.setattr(kept, "_BUDGET_BYTES", 10 * kept._ENTRY_BYTES)
+    harness = Harness(*map(node, "ab"))
+    busy, idle = asking(harness, Depends.NODE, "busy"), asking(harness, Depends.NODE, "idle")
 
-    assert arrays.entry("new").values is half_budget
-    assert arrays.entry("old") is None
+    for key in range(40):
+        harness.engine.cluster.kept(key, Depends.NODE)
+        assert busy() == ([4000, 4000], [])
+
+    assert idle() == ([4000, 4000], ["a", "b"])
+
+
+def test_pods_are_placed_alike_when_nothing_can_be_kept(monkeypatch):
+    def placements():
+        harness = Harness(*(node(name, zone=name) for name in "abc"))
+        for number in range(9):
+            harness.add(pod(f"web-{number}", "1", labels={"app": "web"}, topologySpreadConstraints=[spread("web")]))
+        harness.run()
+        return {key: each.node_name for key, each in harness.engine.cluster.placed.items()}
+
+    expected = placements()
+    monkeypatch.setattr(kept, "_BUDGET_BYTES", kept._ENTRY_BYTES)
+    assert placements() == expected and len(expected) == 9

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator
+from weakref import ref
 
 import numpy as np
 
@@ -13,15 +14,29 @@ from bayplan.cluster.labels import Topology
 from bayplan.cluster.selector_index import SelectorIndex
 from bayplan.cluster.shapes import Shape
 
+_MOST_SUMS = 4
+# A sum is kept only if it has at most this many domains for each counted row, so that memory stays sparse.
+_MOST_DOMAINS_PER_ROW = 16
+
+
+class _Sum(Struct, frozen=True):
+    totals: Ints
+    # Weak, since masks are large and come under the budget of kept answers.
+    eligible: ref[Mask] | None
+    topology_version: int
+    version: int
+
 
 class NodeCounts:
     """A count for each row, stored sparsely: selectors × nodes would not fit in memory."""
 
-    __slots__ = ("_counts", "_places", "_rows")
+    __slots__ = ("_counts", "_last_change", "_last_row", "_places", "_rows", "_sums", "_version")
 
     def __init__(self) -> None:
         self._places: dict[int, int] = {}
         self._rows, self._counts = ints(2), ints(2)
+        self._version = self._last_row = self._last_change = 0
+        self._sums: dict[tuple[Topology, int], _Sum] = {}
 
     def __bool__(self) -> bool:
         return bool(self._places)
@@ -36,6 +51,7 @@ class NodeCounts:
         return self._counts[: len(self._places)]
 
     def add(self, row: int, change: int) -> None:
+        self._version, self._last_row, self._last_change = self._version + 1, row, change
         places = self._places
         place = places.get(row)
         if place is None:
@@ -53,6 +69,27 @@ class NodeCounts:
 
     def by_domain(self, topology: Topology, eligible: Mask | None = None) -> Ints:
         """The sum for each domain, over the `eligible` rows if given. Nodes without the key are in no domain."""
+        key = topology, id(eligible)
+        kept = self._sums.get(key)
+        if kept is not None and kept.eligible is not None and kept.eligible() is not eligible:
+            kept = None
+        if kept is None or kept.topology_version != topology.version or kept.version < self._version - 1:
+            totals = self._summed(topology, eligible)
+            if len(totals) > _MOST_DOMAINS_PER_ROW * len(self._places):
+                return totals
+            if len(self._sums) >= _MOST_SUMS:
+                self._sums.clear()
+        elif kept.version == self._version:
+            return kept.totals.copy()
+        else:
+            # Between two replicas, one placement is all that has happened.
+            totals, row = kept.totals, self._last_row
+            if (domain := topology.by_row.get(row)) and (eligible is None or eligible[row]):
+                totals[domain] += self._last_change
+        self._sums[key] = _Sum(totals, None if eligible is None else ref(eligible), topology.version, self._version)
+        return totals.copy()
+
+    def _summed(self, topology: Topology, eligible: Mask | None) -> Ints:
         rows = self.rows
         totals = ints(topology.size)
         np.add.at(totals, topology.domains[rows], self.counts if eligible is None else self.counts * eligible[rows])

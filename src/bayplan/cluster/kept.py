@@ -2,77 +2,154 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayplan.cluster.cache import ArrayCache, CachedArray, ChangeLog, Depends
+from bayplan.cluster.arrays import ArrayT
+from bayplan.cluster.changes import Depends
 from bayplan.cluster.node_table import NodeTable
 from bayplan.cluster.nodes import Nodes
 
-Compute = Callable[[Nodes], NDArray[Any]]
+T = TypeVar("T")
 
+_BUDGET_BYTES = 48 * 2**20
+# Charged for an answer's key and bookkeeping, which bounds the number of small ones too.
+_ENTRY_BYTES = 2048
 # Gathering scattered rows costs about this many times as much as reading them in a run.
 _GATHER_COST = 3
 _MOST_SINGLE_ANSWERS = 4096
 
 
-class KeptAnswers:
-    def __init__(self, table: NodeTable, all_nodes: Callable[[], Nodes]) -> None:
-        self._table, self._all_nodes = table, all_nodes
-        self._arrays = ArrayCache()
-        # One node's answer, by the array and the node's resources. A pool's nodes pass through the same states.
-        self._by_resources: dict[Hashable, Any] = {}
+class Kept:
+    """One answer for every row. Holding it saves looking up its key; its array may still be dropped at any time."""
 
-    def by_row(self, key: Hashable, depends: Depends, compute: Compute) -> NDArray[Any] | None:
-        """The answer for every row, up to date; None if it is not worth keeping yet."""
-        entry = self._arrays.entry(key)
-        if entry is None:
-            return None
-        table, values = self._table, entry.values
-        log = table.node_changes if depends is Depends.NODE else table.all_changes
-        if values is None or len(values) != len(table.present):
-            nodes = self._all_nodes()
-            answer = compute(nodes)
-            values = np.zeros(table.capacity, answer.dtype)
-            values[nodes.index] = answer
-            self._arrays.fill(key, entry, values, log.version)
-        elif entry.version != log.version:
-            if depends is Depends.NODE_RESOURCES and log.version == entry.version + 1:
-                values[log.last_row] = self._single(entry, log.last_row, compute)
-            elif stale := self._changed(log, entry.version):
-                values[stale.index] = compute(stale)
-            entry.version = log.version
+    __slots__ = ("_depends", "_log", "_store", "key", "moot_at", "uses", "values", "version")
+
+    def __init__(self, store: KeptAnswers, key: Hashable, depends: Depends) -> None:
+        self._store, self.key, self._depends = store, key, depends
+        self._log = store.table.node_changes if depends is Depends.NODE else store.table.all_changes
+        self.values: NDArray[Any] | None = None
+        self.version = -1
+        # The version of the Node objects at which all of them passed, or all scored alike.
+        self.moot_at = -1
+        # 0 until it is first read, then 1 while idle and 2 once read again; −1 when dropped.
+        self.uses = 0
+
+    def read(self, nodes: Nodes, compute: Callable[[T, Nodes], ArrayT], argument: T) -> ArrayT:
+        """`compute(argument, nodes)`, read-only."""
+        values: Any = self.values
+        log = self._log
+        if values is None or len(values) != self._store.table.capacity:
+            if self.uses < 0:
+                return self._store.entry(self.key, self._depends).read(nodes, compute, argument)
+            if not self.uses:
+                # An answer that is asked for only once is not worth keeping.
+                self.uses = 1
+                return compute(argument, nodes)
+            values = self._fill(compute, argument)
+        elif self.version != log.version:
+            if log.version == self.version + 1 and self._depends is Depends.NODE_RESOURCES:
+                values[log.last_row] = self._single(log.last_row, compute, argument)
+            else:
+                self._refresh(values, compute, argument)
+            self.version = log.version
+        if self.uses > 0:
+            self.uses = 2
+        return values[nodes.index]  # type: ignore[no-any-return]
+
+    def _fill(self, compute: Callable[[T, Nodes], NDArray[Any]], argument: T) -> NDArray[Any]:
+        nodes = self._store.all_nodes()
+        answer = compute(argument, nodes)
+        values = np.zeros(self._store.table.capacity, answer.dtype)
+        values[nodes.index] = answer
+        self._store.fill(self, values, self._log.version)
+        self._note_if_moot(values)
         return values
 
-    def whole(self, key: Hashable, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-        """An array that is dropped as soon as any Node object changes."""
-        entry, version = self._arrays.entry(key), self._table.node_changes.version
-        if entry and entry.values is not None and entry.version == version:
-            return entry.values
-        values = compute()
-        if entry:
-            self._arrays.fill(key, entry, values, version)
-        return values
+    def _refresh(self, values: NDArray[Any], compute: Callable[[T, Nodes], NDArray[Any]], argument: T) -> None:
+        table, log = self._store.table, self._log
+        if log.version == self.version + 1 and table.present[log.last_row]:
+            stale = Nodes(table, slice(log.last_row, log.last_row + 1))
+        elif len(rows := log.since(self.version)) * _GATHER_COST > table.count:
+            stale = self._store.all_nodes()
+        else:
+            stale = Nodes(table, rows if table.count == len(table.by_row) else rows[table.present[rows]])
+        if stale.size:
+            values[stale.index] = compute(argument, stale)
+        self._note_if_moot(values)
 
-    def _single(self, entry: CachedArray, row: int, compute: Compute) -> Any:
+    def _note_if_moot(self, values: NDArray[Any]) -> None:
+        if self._depends is Depends.NODE:
+            answers = values[self._store.all_nodes().index]
+            if (answers if answers.dtype == np.bool_ else answers == answers[:1]).all():
+                self.moot_at = self._log.version
+
+    def _single(self, row: int, compute: Callable[[T, Nodes], NDArray[Any]], argument: T) -> Any:
         """NumPy takes as long over one row as over hundreds, so look for a node that has been in this state."""
-        node = self._table.by_row.items[row]
+        table, known = self._store.table, self._store.by_resources
+        node = table.by_row.items[row]
         if node is None or not node.is_present:
             return 0
-        key = entry.number, node.resources_key
-        answer = self._by_resources.get(key)
+        key = self, node.resources_key or node.new_resources_key()
+        answer = known.get(key)
         if answer is None:
-            if len(self._by_resources) >= _MOST_SINGLE_ANSWERS:
-                self._by_resources.clear()
-            answer = self._by_resources[key] = compute(Nodes(self._table, slice(row, row + 1)))[0]
+            if len(known) >= _MOST_SINGLE_ANSWERS:
+                known.clear()
+            answer = known[key] = compute(argument, Nodes(table, slice(row, row + 1))).item()
         return answer
 
-    def _changed(self, log: ChangeLog, version: int) -> Nodes:
-        table = self._table
-        if log.version == version + 1 and table.present[log.last_row]:
-            return Nodes(table, slice(log.last_row, log.last_row + 1))
-        rows = log.since(version)
-        return self._all_nodes() if len(rows) * _GATHER_COST > table.count else Nodes(table, rows[table.present[rows]])
+
+class KeptAnswers:
+    """The answers share one budget in bytes. Past it the oldest goes, unless it has been read since it was last."""
+
+    def __init__(self, table: NodeTable, all_nodes: Callable[[], Nodes]) -> None:
+        self.table, self.all_nodes = table, all_nodes
+        # One node's answer, by the node's resources. A pool's nodes pass through the same states.
+        self.by_resources: dict[tuple[Kept, bytes], Any] = {}
+        self._by_key: OrderedDict[Hashable, Kept] = OrderedDict()
+        self._bytes = 0
+
+    def entry(self, key: Hashable, depends: Depends) -> Kept:
+        kept = self._by_key.get(key)
+        if kept is None:
+            self._make_room(_ENTRY_BYTES)
+            kept = self._by_key[key] = Kept(self, key, depends)
+        return kept
+
+    def whole(self, key: Hashable, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        """An array of any length, which is dropped as soon as any Node object changes."""
+        kept, version = self.entry(key, Depends.NODE), self.table.node_changes.version
+        if kept.values is not None and kept.version == version:
+            kept.uses = 2
+            return kept.values
+        values = compute()
+        if kept.uses > 0:
+            self.fill(kept, values, version)
+        elif not kept.uses:
+            kept.uses = 1
+        return values
+
+    def fill(self, kept: Kept, values: NDArray[Any], version: int) -> None:
+        # Computing the values may have pushed this very answer out.
+        if kept.uses >= 0:
+            growth = values.nbytes - _size(kept)
+            kept.values, kept.version, kept.uses = values, version, 2
+            self._make_room(growth)
+
+    def _make_room(self, size: int) -> None:
+        self._bytes += size
+        while self._bytes > _BUDGET_BYTES and self._by_key:
+            key, oldest = self._by_key.popitem(last=False)
+            if oldest.uses == 2:
+                oldest.uses, self._by_key[key] = 1, oldest
+            else:
+                self._bytes -= _ENTRY_BYTES + _size(oldest)
+                oldest.uses, oldest.values = -1, None
+
+
+def _size(kept: Kept) -> int:
+    return 0 if kept.values is None else kept.values.nbytes

@@ -18,8 +18,9 @@ class Topology:
     def __init__(self, labels: LabelColumns) -> None:
         self._labels = labels
         self._values = Interner()
-        self._by_row: dict[int, int] = {}
+        self.by_row: dict[int, int] = {}
         self._dense: Ints | None = None
+        self.version = 0
 
     @property
     def size(self) -> int:
@@ -28,7 +29,7 @@ class Topology:
 
     @property
     def node_count(self) -> int:
-        return len(self._by_row)
+        return len(self.by_row)
 
     @property
     def domains(self) -> Ints:
@@ -36,8 +37,8 @@ class Topology:
         dense = self._dense
         if dense is None or len(dense) != self._labels.capacity:
             dense = ints(self._labels.capacity)
-            dense[np.fromiter(self._by_row, np.int64)] = np.fromiter(self._by_row.values(), np.int64)
-            self._dense = dense if len(self._by_row) >= len(dense) * _DENSE_SHARE else None
+            dense[np.fromiter(self.by_row, np.int64)] = np.fromiter(self.by_row.values(), np.int64)
+            self._dense = dense if len(self.by_row) >= len(dense) * _DENSE_SHARE else None
         return dense
 
     def domain(self, value: str) -> int | None:
@@ -56,12 +57,13 @@ class Topology:
         return accepted[self.domains[rows]]
 
     def set(self, row: int, value: str | None) -> None:
-        if row in self._by_row:
-            self._values.release(self.value(self._by_row.pop(row)))
+        self.version += 1
+        if row in self.by_row:
+            self._values.release(self.value(self.by_row.pop(row)))
         if value is not None:
-            self._by_row[row] = self._values.acquire(value)
+            self.by_row[row] = self._values.acquire(value)
         if self._dense is not None and row < len(self._dense):
-            self._dense[row] = self._by_row.get(row, 0)
+            self._dense[row] = self.by_row.get(row, 0)
 
 
 class LabelColumns:

@@ -15,10 +15,10 @@ import numpy as np
 from bayplan.api.meta import Labels
 from bayplan.api.node import Node
 from bayplan.api.resources import Amounts, amounts
-from bayplan.cluster.arrays import Floats, Mask, Slots, grown
-from bayplan.cluster.cache import ChangeLog
+from bayplan.cluster.arrays import Mask, Slots, grown
+from bayplan.cluster.changes import ChangeLog
 from bayplan.cluster.labels import LabelColumns
-from bayplan.cluster.resources import ResourceColumns
+from bayplan.cluster.resources import EXACT_IN_DOUBLES, Doubles, ResourceColumns
 from bayplan.cluster.shapes import PodInfo
 from bayplan.cluster.taints import TaintColumns
 
@@ -29,7 +29,18 @@ _encode = msgspec.json.Encoder().encode
 class NodeInfo:
     """One node with its pods. Amounts are millicores for cpu and whole units for the rest."""
 
-    __slots__ = ("allocatable", "arrival", "name", "nominees", "object", "placed", "requested", "row", "scored")
+    __slots__ = (
+        "allocatable",
+        "arrival",
+        "name",
+        "nominees",
+        "object",
+        "placed",
+        "requested",
+        "resources_key",
+        "row",
+        "scored",
+    )
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -42,6 +53,8 @@ class NodeInfo:
         self.scored: Amounts = {}
         self.placed: dict[str, PodInfo] = {}
         self.nominees: dict[str, PodInfo] = {}
+        # Equal for nodes that have the same room and the same totals requested; empty until it is worked out.
+        self.resources_key = b""
 
     @property
     def is_present(self) -> bool:
@@ -59,10 +72,9 @@ class NodeInfo:
     def pods(self) -> Collection[PodInfo]:
         return self.placed.values()
 
-    @property
-    def resources_key(self) -> bytes:
-        """Equal for nodes that have the same room and the same totals requested."""
-        return _encode((self.allocatable, self.requested, self.scored))
+    def new_resources_key(self) -> bytes:
+        self.resources_key = _encode((self.allocatable, self.requested, self.scored))
+        return self.resources_key
 
     def count(self, pod: PodInfo, sign: int) -> None:
         """Add a placed pod (+1) or take it away (−1)."""
@@ -70,7 +82,7 @@ class NodeInfo:
             self.placed[pod.key] = pod
         else:
             del self.placed[pod.key]
-        requested, scored = self.requested, self.scored
+        requested, scored, self.resources_key = self.requested, self.scored, b""
         for name, amount in pod.shape.placed_requests.items():
             requested[name] = requested.get(name, 0) + sign * amount
         for name, amount in pod.shape.placed_scoring_requests.items():
@@ -91,30 +103,29 @@ class NodeTable:
         self.by_name: dict[str, NodeInfo] = {}
         self.by_row: Slots[NodeInfo] = Slots()
         self.count = 0
+        # The length of every column.
+        self.capacity = 0
         self.present: Mask = np.zeros(0, np.bool_)
         self.unschedulable: Mask = np.zeros(0, np.bool_)
         self.labels = LabelColumns()
         self.taints = TaintColumns()
         self.allocatable = ResourceColumns()
-        self.requested = ResourceColumns()
+        self.free = ResourceColumns()
         self.scored = ResourceColumns()
-        self._divisors: dict[str, Floats] = {}
+        self._doubles: dict[str, Doubles] = {}
         # How many nodes have some of each resource, and the most that any has had.
         self.offering: Counter[str] = Counter()
         self.largest: Amounts = {}
         self.node_changes = ChangeLog()
         self.all_changes = ChangeLog()
 
-    @property
-    def capacity(self) -> int:
-        """The length of every column."""
-        return len(self.present)
-
-    def divisor(self, resource: str) -> Floats:
-        """Allocatable amounts ready to divide by: as doubles, and 1 where there is none."""
-        if resource not in self._divisors:
-            self._divisors[resource] = np.maximum(self.allocatable[resource], 1).astype(np.float64)
-        return self._divisors[resource]
+    def doubles(self, resource: str) -> Doubles | None:
+        """None if some node has more than a double can count."""
+        doubles = self._doubles.get(resource)
+        if doubles is None and self.largest.get(resource, 0) < EXACT_IN_DOUBLES:
+            doubles = Doubles(self.allocatable[resource], self.free[resource], self.scored[resource])
+            self._doubles[resource] = doubles
+        return doubles
 
     def claim(self, name: str) -> NodeInfo:
         """The row with this name, made if need be."""
@@ -148,30 +159,36 @@ class NodeTable:
 
     def count_pod(self, info: NodeInfo, pod: PodInfo, sign: int) -> None:
         info.count(pod, sign)
-        self.requested.write(info.row, info.requested, pod.shape.placed_requests)
+        self.free.write_difference(info.row, info.allocatable, info.requested, pod.shape.placed_requests)
         self.scored.write(info.row, info.scored, pod.shape.placed_scoring_requests)
+        if self._doubles:
+            self._write_doubles(info)
         self.all_changes.touch(info.row)
 
+    def _write_doubles(self, info: NodeInfo) -> None:
+        for name, doubles in self._doubles.items():
+            doubles.requested[info.row] = float(info.requested.get(name, 0))
+            doubles.hundredfold_left[info.row] = (info.allocatable.get(name, 0) - info.scored.get(name, 0)) * 100.0
+
     def _set_allocatable(self, info: NodeInfo, allocatable: Amounts) -> None:
-        self.allocatable.write(info.row, allocatable, info.allocatable | allocatable)
+        names = info.allocatable | allocatable
+        self.allocatable.write(info.row, allocatable, names)
+        self.free.write_difference(info.row, allocatable, info.requested, names)
         for name in info.allocatable:
             self.offering[name] -= 1
         for name, amount in allocatable.items():
             self.offering[name] += 1
             self.largest[name] = max(amount, self.largest.get(name, 0))
-        for name, divisors in self._divisors.items():
-            divisors[info.row] = allocatable.get(name, 1)
-        info.allocatable = allocatable
+            if amount >= EXACT_IN_DOUBLES:
+                self._doubles.pop(name, None)
+        for name, doubles in self._doubles.items():
+            doubles.divisor[info.row] = allocatable.get(name, 1)
+        info.allocatable, info.resources_key = allocatable, b""
+        self._write_doubles(info)
 
     def _grow(self, capacity: int) -> None:
         self.present, self.unschedulable = grown(self.present, capacity), grown(self.unschedulable, capacity)
-        self.labels.capacity, self._divisors = capacity, {}
-        for columns in (
-            self.taints,
-            self.allocatable,
-            self.requested,
-            self.scored,
-            self.node_changes,
-            self.all_changes,
-        ):
+        self.capacity = self.labels.capacity = capacity
+        self._doubles = {}
+        for columns in (self.taints, self.allocatable, self.free, self.scored, self.node_changes, self.all_changes):
             columns.grow(capacity)

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from bayplan.api.node import Toleration
 from bayplan.api.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
-from bayplan.cluster.arrays import Floats, Ints, Mask, Rows, ints
+from bayplan.cluster.arrays import Ints, Mask, Rows, ints
 from bayplan.cluster.counts import NodeCounts
 from bayplan.cluster.node_table import NodeInfo, NodeTable
 from bayplan.cluster.pod_table import PodTable
+from bayplan.cluster.resources import Doubles
 from bayplan.cluster.shapes import Shape, Shapes
 
 ScalarT = TypeVar("ScalarT", bound=np.generic)
@@ -54,16 +55,16 @@ class Supposition:
 class Nodes:
     """Some of the cluster's nodes. Every array that it gives has one item for each, in order; treat it as read-only."""
 
-    __slots__ = ("_length", "_table", "index", "supposition")
+    __slots__ = ("_table", "index", "size", "supposition")
 
     def __init__(self, table: NodeTable, index: Rows, supposition: Supposition | None = None) -> None:
         self._table = table
         self.index = index
         self.supposition = supposition
-        self._length: int = index.stop - index.start if isinstance(index, slice) else len(index)
+        self.size: int = index.stop - index.start if isinstance(index, slice) else len(index)
 
     def __len__(self) -> int:
-        return self._length
+        return self.size
 
     def __getitem__(self, position: int) -> NodeInfo:
         index = self.index
@@ -76,7 +77,7 @@ class Nodes:
         return info
 
     def __iter__(self) -> Iterator[NodeInfo]:
-        return map(self.__getitem__, range(self._length))
+        return map(self.__getitem__, range(self.size))
 
     @property
     def rows(self) -> Ints:
@@ -87,8 +88,13 @@ class Nodes:
     def names(self) -> list[str]:
         return [self._table.by_row[row].name for row in self.rows.tolist()]
 
+    def name_at(self, position: int) -> str:
+        index = self.index
+        return self._table.by_row[index.start + position if isinstance(index, slice) else index.item(position)].name
+
     def where(self, keep: Mask) -> Nodes:
-        return self if np.count_nonzero(keep) == self._length else self.at(keep.nonzero()[0])
+        # The quickest way to ask whether all are true.
+        return self if not self.size or keep[keep.argmin()] else self.at(keep.nonzero()[0])
 
     def at(self, positions: Ints) -> Nodes:
         index = self.index
@@ -112,7 +118,7 @@ class Nodes:
         return marked[self.index]
 
     def everywhere(self, value: bool) -> Mask:
-        return np.ones(self._length, np.bool_) if value else np.zeros(self._length, np.bool_)
+        return np.ones(self.size, np.bool_) if value else np.zeros(self.size, np.bool_)
 
     # Resources
 
@@ -120,18 +126,18 @@ class Nodes:
         return self._table.allocatable[resource][self.index]
 
     def requested(self, resource: str) -> Ints:
-        requested = self._table.requested[resource][self.index]
-        supposed = self.supposition
-        if supposed is None:
-            return requested
-        return requested + self._sum(supposed, supposed.shapes.placed_requests[resource][supposed.shape_ids])
+        return self.allocatable(resource) - self.free(resource)
 
     def free(self, resource: str) -> Ints:
-        return self._table.allocatable[resource][self.index] - self.requested(resource)
+        free = self._table.free[resource][self.index]
+        supposed = self.supposition
+        if supposed is None:
+            return free
+        return free - self._sum(supposed, supposed.shapes.placed_requests[resource][supposed.shape_ids])
 
-    def divisor(self, resource: str) -> Floats:
-        """`allocatable` ready to divide by: as doubles, and 1 where there is none."""
-        return self._table.divisor(resource)[self.index]
+    def doubles(self, resource: str) -> Doubles | None:
+        """For scoring: every row's amounts, to be read at `index`. None where only integers will do."""
+        return self._table.doubles(resource) if self.supposition is None else None
 
     def all_offer(self, resource: str) -> bool:
         """Whether every node of the cluster has some of the resource."""
@@ -182,7 +188,7 @@ class Nodes:
     def untolerated(self, tolerations: Sequence[Toleration], effects: Sequence[str]) -> Ints:
         """How many of each node's taints with these effects are not tolerated."""
         if not self._table.taints.any_with(effects):
-            return ints(self._length)
+            return ints(self.size)
         return self._table.taints.untolerated(self.index, tolerations, effects)
 
     # Pods
@@ -200,7 +206,7 @@ class Nodes:
     def change_in(self, weigh: Callable[[Shape], int]) -> Ints:
         """For each node, the weight of the pods supposed to have come less that of those supposed gone."""
         if self.supposition is None:
-            return ints(self._length)
+            return ints(self.size)
         shapes, places = self.supposition.distinct_shapes
         return self._sum(self.supposition, np.array([weigh(shape) for shape in shapes], np.int64)[places])
 

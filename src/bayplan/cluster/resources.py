@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from bayplan.api.resources import MOST_AMOUNT, Amounts
-from bayplan.cluster.arrays import Ints, grown, ints
+from bayplan.cluster.arrays import Floats, Ints, grown, ints
+
+# Below this a double holds an amount × 100 exactly, and its quotient never rounds up to the next integer.
+EXACT_IN_DOUBLES = 2**46
 
 
 class ResourceColumns:
@@ -33,5 +38,28 @@ class ResourceColumns:
             amount = amounts.get(name, 0)
             column[row] = amount if amount < MOST_AMOUNT else MOST_AMOUNT
 
+    def write_difference(self, row: int, offered: Amounts, taken: Amounts, names: Iterable[str]) -> None:
+        for name in names:
+            column = self._by_name.get(name)
+            if column is None:
+                column = self._by_name[name] = ints(self.capacity)
+            amount = taken.get(name, 0)
+            column[row] = offered.get(name, 0) - (amount if amount < MOST_AMOUNT else MOST_AMOUNT)
+
     def row(self, row: int) -> Amounts:
         return {name: int(column[row]) for name, column in self._by_name.items() if column[row]}
+
+
+class Doubles:
+    """One resource's columns as doubles, so arranged that a score takes few passes over them. Indexed by row."""
+
+    __slots__ = ("divisor", "hundredfold_left", "requested", "zeros")
+
+    def __init__(self, allocatable: Ints, free: Ints, scored: Ints) -> None:
+        # The allocatable amount, and 1 where there is none.
+        self.divisor: Floats = np.maximum(allocatable, 1).astype(np.float64)
+        self.requested: Floats = (allocatable - free).astype(np.float64)
+        # 100 × what is left, with scoring's defaults for containers that request nothing.
+        self.hundredfold_left: Floats = (allocatable - scored) * 100.0
+        # NumPy clamps to an array several times faster than to a number.
+        self.zeros: Floats = np.zeros(len(allocatable))

@@ -16,6 +16,7 @@ from bayplan.cluster.resources import ResourceColumns
 
 T = TypeVar("T")
 
+_UNPARSED = object()
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
@@ -23,11 +24,11 @@ class Shape:
     """What is read of a pod: its namespace, labels, controller, spec and resize status, but not its name or node."""
 
     __slots__ = (
-        "_memo",
         "controller",
         "id",
         "key",
         "labels",
+        "memo",
         "namespace",
         "placed_requests",
         "placed_scoring_requests",
@@ -56,14 +57,13 @@ class Shape:
         self.scoring_requests = (
             scoring_requests(spec) if status or spec.resources.requests else self.placed_scoring_requests
         )
-        self._memo: dict[Hashable, Any] = {}
+        self.memo: dict[Hashable, Any] = {}
 
     def parsed(self, parse: Callable[[Shape], T]) -> T:
         """`parse(self)`, worked out once. Pass the same function or method each time, not a fresh lambda."""
-        memo = self._memo
-        if parse not in memo:
-            memo[parse] = parse(self)
-        result: T = memo[parse]
+        result: T = self.memo.get(parse, _UNPARSED)
+        if result is _UNPARSED:
+            result = self.memo[parse] = parse(self)
         return result
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.cluster.arrays import ArrayT, Ints, Rows
-from bayplan.cluster.cache import Depends
+from bayplan.cluster.changes import Depends
 from bayplan.cluster.counts import MatchingPods, NodeCounts, PodQuery
-from bayplan.cluster.kept import KeptAnswers
+from bayplan.cluster.kept import Kept, KeptAnswers
 from bayplan.cluster.labels import Topology
 from bayplan.cluster.node_table import NodeInfo, NodeTable
 from bayplan.cluster.nodes import Nodes, Supposition
@@ -56,6 +56,8 @@ class Cluster:
         self._pod_indexes: list[Index] = []
         self._kept = KeptAnswers(self.node_table, lambda: self.nodes)
         self._all: Nodes | None = None
+        # Rises whenever a plugin may come to concern other pods: see `Plugin.concerns`.
+        self.epoch = 0
 
     # Reading
 
@@ -109,15 +111,18 @@ class Cluster:
                 index.node_changed(info.row, None, info.object)
             for pod in self.placed.values():
                 index.pod_counted(pod, self.node_table.by_name[pod.node_name].row, +1)
-        return cast("IndexT", self._indexes[kind])
+        return self._indexes[kind]  # type: ignore[return-value]
 
     # Keeping answers
 
+    def kept(self, key: Hashable, depends: Depends) -> Kept:
+        """The place where an answer is kept under `key`, to be computed again only for rows that have changed."""
+        return self._kept.entry(key, depends)
+
     def cached(self, key: Hashable, depends: Depends, nodes: Nodes, compute: Callable[[Nodes], ArrayT]) -> ArrayT:
-        """`compute(nodes)`, read-only. It is kept under `key`, and computed again only for rows that have changed."""
+        """`compute(nodes)`, read-only, and kept where that is possible."""
         keepable = depends is Depends.NODE or (depends is not Depends.ANYTHING and nodes.supposition is None)
-        values: Any = self._kept.by_row(key, depends, compute) if keepable else None
-        return compute(nodes) if values is None else values[nodes.index]
+        return self._kept.entry(key, depends).read(nodes, _call, compute) if keepable else compute(nodes)
 
     def until_a_node_changes(self, key: Hashable, compute: Callable[[], ArrayT]) -> ArrayT:
         """`compute()`, read-only, for an array of any length that depends on all the Node objects together."""
@@ -126,6 +131,7 @@ class Cluster:
     # Changes
 
     def forget_answers(self) -> None:
+        self.epoch += 1
         self._kept = KeptAnswers(self.node_table, lambda: self.nodes)
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -133,6 +139,7 @@ class Cluster:
         info = table.claim(name)
         old = info.object if info.is_present else None
         table.set(info, node)
+        self.epoch += 1
         if old is None or node is None:
             self._all = None
         for index in self._indexes.values():
@@ -142,6 +149,7 @@ class Cluster:
     def set_object(self, kind: type[Object], key: str, obj: Object | None) -> None:
         objects = self._objects.setdefault(kind, {})
         old = objects.get(key)
+        self.epoch += 1
         if obj is None:
             del objects[key]
         else:
@@ -151,7 +159,7 @@ class Cluster:
 
     def add_pod(self, pod: PodInfo) -> None:
         """Place the pod on its node, or hold room for it there if it is nominated."""
-        info = self.node_table.claim(pod.node_name)
+        info = self.node_table.by_name.get(pod.node_name) or self.node_table.claim(pod.node_name)
         pod.shape.users += 1
         self.pod_table.add(pod, info.row)
         if pod.nominated:
@@ -183,3 +191,7 @@ class Cluster:
         self.matching_pods.add(pod.shape, info.row, sign)
         for index in self._pod_indexes:
             index.pod_counted(pod, info.row, sign)
+
+
+def _call(compute: Callable[[Nodes], ArrayT], nodes: Nodes) -> ArrayT:
+    return compute(nodes)

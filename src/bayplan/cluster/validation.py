@@ -31,7 +31,9 @@ def _validate_row(cluster: Cluster, info: NodeInfo) -> None:
     table, node, row = cluster.node_table, info.object, info.row
     assert info.is_present or info.placed or info.nominees
     assert table.allocatable.row(row) == _total([amounts(node.status.allocatable)])
-    assert table.requested.row(row) == _total([pod.shape.placed_requests for pod in info.pods])
+    free = Counter(table.allocatable.row(row))
+    free.subtract(_total([pod.shape.placed_requests for pod in info.pods]))
+    assert table.free.row(row) == {name: amount for name, amount in free.items() if amount}
     assert table.scored.row(row) == _total([pod.shape.placed_scoring_requests for pod in info.pods])
     assert table.unschedulable[row] == node.spec.unschedulable
     blocking = table.taints.untolerated(slice(row, row + 1), (), BLOCKING_EFFECTS)

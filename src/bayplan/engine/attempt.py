@@ -36,7 +36,7 @@ class Attempt:
 
     def _run(self) -> Steps:
         self.context.observer.attempting(self.pending)
-        if not self.context.cluster.nodes:
+        if not self.context.cluster.node_table.count:
             self._fail(NO_NODES)
             return
         try:
@@ -52,8 +52,9 @@ class Attempt:
         """Choose a node or fail, and give the steps that remain."""
         context, pending = self.context, self.pending
         filtering = Filtering(context.cluster, pending.profile, pending.pod)
-        if feasible := self._feasible(filtering):
-            self.binding = Binding(context, pending, self._choose(filtering, feasible), filtering.states)
+        feasible = self._feasible(filtering)
+        if feasible is not None and feasible.size:
+            self.binding = Binding(context, pending, self._choose(filtering, feasible), filtering)
             return self.binding.run()
         failure = NoFit(filtering)
         context.observer.entering(pending, "PostFilter")
@@ -66,8 +67,9 @@ class Attempt:
         if filtering.refusals:
             return None
         self.context.observer.entering(self.pending, "Filter")
-        nominated = self._nominated_if_it_fits(filtering)
-        return nominated or self.sampler.sample(filtering.profile, filtering.candidates, filtering.feasible())
+        if filtering.cluster.nominated and (nominated := self._nominated_if_it_fits(filtering)):
+            return nominated
+        return self.sampler.sample(filtering.profile, filtering.candidates, filtering.feasible())
 
     def _nominated_if_it_fits(self, filtering: Filtering) -> Nodes | None:
         nominated = self.context.nominated_node(filtering.pod)
@@ -75,8 +77,8 @@ class Attempt:
 
     def _choose(self, filtering: Filtering, feasible: Nodes) -> str:
         """A lone node is not scored."""
-        if len(feasible) == 1:
-            return feasible[0].name
+        if feasible.size == 1:
+            return feasible.name_at(0)
         self.context.observer.entering(self.pending, "PreScore")
         scoring = Scoring(filtering, feasible)
         self.context.observer.entering(self.pending, "Score")
@@ -85,9 +87,9 @@ class Attempt:
     def _one_of_the_best(self, feasible: Nodes, totals: Ints | None) -> str:
         random = self.context.random
         if totals is None:
-            return feasible[random.randrange(len(feasible))].name
+            return feasible.name_at(random.randrange(feasible.size))
         best = np.equal(totals, totals[totals.argmax()]).nonzero()[0]
-        return feasible[best.item(random.randrange(len(best)))].name
+        return feasible.name_at(best.item(random.randrange(len(best))))
 
     def _fail(
         self,

@@ -13,6 +13,7 @@ from bayplan.api.pod import Pod
 from bayplan.engine.actions import WriteNomination
 from bayplan.engine.context import Context, Permit
 from bayplan.engine.errors import AttemptError, plugin_failed
+from bayplan.engine.filtering import Filtering
 from bayplan.engine.pending import PendingPod, Place
 from bayplan.engine.tasks import Steps
 from bayplan.framework import SKIP, Plugin, PodInfo, Unschedulable, Wait, WaitUntil, unavailable_message
@@ -27,10 +28,11 @@ class RefusedError(Exception):
 
 
 class Binding:
-    __slots__ = ("_announced", "_context", "_pending", "_pod", "_states", "is_sent", "node")
+    __slots__ = ("_announced", "_context", "_lineup", "_pending", "_pod", "_states", "is_sent", "node")
 
-    def __init__(self, context: Context, pending: PendingPod, node: str, states: dict[Plugin, Any]) -> None:
-        self._context, self._pending, self.node, self._states = context, pending, node, states
+    def __init__(self, context: Context, pending: PendingPod, node: str, filtering: Filtering) -> None:
+        self._context, self._pending, self.node = context, pending, node
+        self._lineup, self._states = filtering.plan.lineup, filtering.states
         self._pod = PodInfo(pending.pod.object, pending.pod.shape, pending.pod.key, node)
         self.is_sent = self._announced = False
 
@@ -41,13 +43,14 @@ class Binding:
         context.move_pod(context.cluster.nominated.get(pod.key), pod)
         context.observer.assumed(pending, self.node)
         try:
-            self._reserve()
+            if self._lineup.reserve:
+                self._reserve()
             if profile.permit:
                 context.observer.entering(pending, "Permit")
                 yield from self._permit()
             context.queue.stop_recording(pending)
             context.observer.entering(pending, "PreBind")
-            for plugin in profile.pre_bind:
+            for plugin in self._lineup.pre_bind:
                 yield from self._pre_bind(plugin)
             context.observer.entering(pending, "Bind")
             self.is_sent = True
@@ -64,7 +67,7 @@ class Binding:
         context.observer.bound(pending, self.node)
 
     def _reserve(self) -> None:
-        for plugin in self._pending.profile.reserve:
+        for plugin in self._lineup.reserve:
             try:
                 answer = plugin.reserve(self._pod, self.node, self._states.get(plugin))
             except Exception as error:
@@ -156,7 +159,7 @@ class Binding:
 
     def _give_back(self) -> None:
         context, pod = self._context, self._pod
-        for plugin in reversed(self._pending.profile.reserve):
+        for plugin in reversed(self._lineup.reserve):
             try:
                 plugin.unreserve(pod, self.node, self._states.get(plugin))
             except Exception as error:

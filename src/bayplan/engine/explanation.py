@@ -49,11 +49,11 @@ def explain(context: Context, profile: Profile, pod: PodInfo, consultation: Cons
         if not nodes:
             explanation.message = gate or NO_NODES
             return explanation
-        filtering = Filtering(context.cluster, profile, pod)
+        filtering = Filtering(context.cluster, profile, pod, in_full=True)
         filtering.pre_filter()
         if not filtering.refusals:
             explanation.feasible = filtering.feasible()
-        explanation.blockers = blockers(Filtering(context.cluster, profile, pod), nodes)
+        explanation.blockers = blockers(Filtering(context.cluster, profile, pod, in_full=True), nodes)
         if consultation.extenders:
             _consult(explanation, filtering, consultation)
         if explanation.feasible:

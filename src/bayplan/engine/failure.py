@@ -18,7 +18,7 @@ class NoFit:
     """Implements `framework.Failure`. `last_filters` run after the profile's own."""
 
     def __init__(self, filtering: Filtering, *last_filters: Plugin) -> None:
-        self._filtering, self._filters = filtering, (*filtering.profile.filter, *last_filters)
+        self._filtering, self._filters = filtering, (*filtering.plan.lineup.filter, *last_filters)
         cluster, tally = filtering.cluster, Tally()
         self._refusal = next((each for each in filtering.refusals if each[1].unresolvable), None)
         self.refused_outright = self._refusal is not None
@@ -57,7 +57,7 @@ class NoFit:
         return fitting
 
     def still_fitting(self, nodes: Nodes) -> Nodes:
-        return self._filtering.sift(nodes, plugins=self._filtering.profile.filters_reading_pods)
+        return self._filtering.sift(nodes, plugins=self._filtering.plan.lineup.filters_reading_pods)
 
     def post_filter(self) -> Remedy:
         """The plugins' remedies as one."""

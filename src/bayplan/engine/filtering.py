@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,9 +52,14 @@ class Tally:
 
 
 class Filtering:
-    def __init__(self, cluster: Cluster, profile: Profile, pod: PodInfo) -> None:
+    __slots__ = ("candidates", "cluster", "narrowed_by", "plan", "pod", "profile", "refusals", "states")
+
+    def __init__(self, cluster: Cluster, profile: Profile, pod: PodInfo, *, in_full: bool = False) -> None:
+        """`in_full` runs even the plugins that the pod does not concern."""
         self.cluster, self.profile, self.pod = cluster, profile, pod
-        self.states: dict[Plugin, Any] = {}
+        # A shape leaves the node out, so no plugin could say that a pod which names one concerns it.
+        self.plan = (profile.full_plan if in_full or pod.object.spec.node_name else profile.plan)(pod.shape)
+        self.states: dict[Plugin, Any] = self.plan.lineup.idle_states.copy()
         self.refusals: list[tuple[Plugin, Unschedulable]] = []
         # The plugins that named the only nodes worth trying, and those nodes.
         self.narrowed_by: list[Plugin] = []
@@ -64,7 +68,7 @@ class Filtering:
     def pre_filter(self, *, exhaustive: bool = False) -> None:
         """Run the pre-filters, up to the first that refuses the pod for good unless `exhaustive`."""
         pod, states = self.pod, self.states
-        for plugin in self.profile.pre_filter:
+        for plugin in self.plan.lineup.pre_filter:
             try:
                 state = states[plugin] = plugin.pre_filter(pod)
             except Exception as error:
@@ -78,29 +82,33 @@ class Filtering:
                 states[plugin] = SKIP
                 self.refusals.append((plugin, state))
                 if state.unresolvable and not exhaustive:
+                    # Post-filter can tell which plugins never had their turn.
+                    for later in self.profile.pre_filter[self.profile.pre_filter.index(plugin) + 1 :]:
+                        states.pop(later, None)
                     return
 
     def feasible(self) -> Nodes:
-        nodes, cluster, profile = self.candidates, self.cluster, self.profile
+        nodes, cluster, lineup = self.candidates, self.cluster, self.plan.lineup
         if self.narrowed_by:
             return self.sift(nodes)
-        fits, states = None, self.states
-        for group in profile.kept_filters:
-            if len(group.plugins) == 1 and states.get(group.plugins[0]) is SKIP:
-                continue
-            key = self.pod.shape.parsed(group.cache_key)
-            kept = cluster.cached(key, group.depends, nodes, partial(self._passing, group.plugins))
-            fits = kept if fits is None else fits & kept
-        nodes = self._in_turn(profile.fresh_filters, nodes if fits is None else nodes.where(fits), None)
+        fits, version = None, cluster.node_table.node_changes.version
+        for group, kept in self.plan.filters:
+            if kept.moot_at != version and (len(group) > 1 or self.states.get(group[0]) is not SKIP):
+                passing = kept.read(nodes, self._passing, group)
+                fits = passing if fits is None else fits & passing
+        if fits is not None:
+            nodes = nodes.where(fits)
+        if lineup.fresh_filters:
+            nodes = self._in_turn(lineup.fresh_filters, nodes, None)
         if cluster.nominated and nodes and (held := self.held_room()):
             contested = nodes.among(held.rows)
-            passed = self._in_turn(profile.filters_reading_pods, nodes.where(contested).supposing(held), None)
+            passed = self._in_turn(lineup.filters_reading_pods, nodes.where(contested).supposing(held), None)
             nodes = nodes.where(~contested | nodes.among(passed.rows))
         return nodes
 
     def sift(self, nodes: Nodes, tally: Tally | None = None, plugins: Sequence[Plugin] | None = None) -> Nodes:
         """Those that pass with the pods nominated to them added, and then again without."""
-        plugins = self.profile.filter if plugins is None else plugins
+        plugins = self.plan.lineup.filter if plugins is None else plugins
         held, supposition = self.held_room(), nodes.supposition
         if held is None or not nodes.among(held.rows).any():
             return self._in_turn(plugins, nodes, tally)
@@ -135,26 +143,27 @@ class Filtering:
         return answer
 
     def _passing(self, plugins: Sequence[Plugin], nodes: Nodes) -> Mask:
-        rejected = any_rejects([each for plugin in plugins for each in self.rejections(plugin, nodes)])
+        rejected = None
+        for plugin in plugins:
+            rejected = any_rejects(self.rejections(plugin, nodes), rejected)
         return nodes.everywhere(True) if rejected is None else ~rejected
 
     def _in_turn(self, plugins: Sequence[Plugin], nodes: Nodes, tally: Tally | None) -> Nodes:
         """Each plugin sees only the nodes that those before it passed."""
         states = self.states
         for plugin in plugins:
-            if states.get(plugin) is SKIP or not nodes:
+            if states.get(plugin) is SKIP or not nodes.size:
                 continue
             rejections = self.rejections(plugin, nodes)
             rejected = any_rejects(rejections)
-            if rejected is not None and np.count_nonzero(rejected):
+            if rejected is not None and rejected[rejected.argmax()]:
                 if tally is not None:
                     tally.add(plugin, nodes, rejections)
-                nodes = nodes.where(~rejected)
+                nodes = nodes.at((~rejected).nonzero()[0])
         return nodes
 
 
-def any_rejects(rejections: Sequence[Rejection]) -> Mask | None:
-    rejected = None
+def any_rejects(rejections: Sequence[Rejection], rejected: Mask | None = None) -> Mask | None:
     for rejection in rejections:
         rejected = rejection.nodes if rejected is None else rejected | rejection.nodes
     return rejected

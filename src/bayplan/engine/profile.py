@@ -2,27 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from itertools import count
+from collections.abc import Sequence
 
 from bayplan.config import schema
 from bayplan.config.extension_points import resolve
-from bayplan.framework import Depends, Handle, Plugin, Shape
+from bayplan.engine.plan import Lineup, Plan
+from bayplan.framework import Handle, Plugin, Shape
 from bayplan.framework.arguments import read_args
-
-_KEPT = (Depends.NODE, Depends.NODE_RESOURCES, Depends.NODE_AND_ITS_PODS)
-_group_numbers = count()
-
-
-class Group:
-    """Plugins whose answers depend on the same things, and are kept together as one array."""
-
-    def __init__(self, depends: Depends, plugins: list[Plugin]) -> None:
-        self.depends, self.plugins = depends, plugins
-        self._number = next(_group_numbers)
-
-    def cache_key(self, shape: Shape) -> Hashable:
-        return self._number, *[plugin.cache_key(shape) for plugin in self.plugins]
 
 
 class Profile:
@@ -38,7 +24,7 @@ class Profile:
         names = dict.fromkeys(each.name for point in enabled.values() for each in point)
         args = {name: read_args(by_name[name], config.args(name), f"pluginConfig[{name}].args") for name in names}
         self.plugins = {name: by_name[name](args[name], handle) for name in names}
-        at = {point: [self.plugins[each.name] for each in listed] for point, listed in enabled.items()}
+        at = self._at = {point: [self.plugins[each.name] for each in listed] for point, listed in enabled.items()}
 
         self.pre_enqueue, self.queue_sort = at["preEnqueue"], at["queueSort"][0]
         self.pre_filter, self.filter, self.post_filter = at["preFilter"], at["filter"], at["postFilter"]
@@ -48,27 +34,38 @@ class Profile:
 
         self.without_pre_filter = _unprepared(self.filter, self.pre_filter, "preFilter")
         self.without_pre_score = _unprepared(self.score, self.pre_score, "preScore")
-        self.kept_filters = _groups([each for each in self.filter if each not in self.without_pre_filter])
-        self.fresh_filters = [each for each in self.filter if not any(each in g.plugins for g in self.kept_filters)]
-        self.filters_reading_pods = [each for each in self.filter if each.reads_other_pods]
-        # Scores that need no normalising are kept as one weighted sum; the others one by one.
-        self.summed_scores = _groups([each for each in self.score if type(each).normalize is Plugin.normalize])
-        self.single_scores = [
-            Group(each.depends_on, [each])
-            for each in self.score
-            if not any(each in g.plugins for g in self.summed_scores)
+        # A plugin that cannot run as configured fails every attempt, whatever the pod.
+        self._may_idle = [
+            each
+            for each in self.plugins.values()
+            if type(each).concerns is not Plugin.concerns
+            and each not in self.without_pre_filter + self.without_pre_score
         ]
+        self._cluster = handle.cluster
+        self._lineups: dict[tuple[Plugin, ...], Lineup] = {}
+
+    def plan(self, shape: Shape) -> Plan:
+        plan: Plan | None = shape.memo.get(self)
+        if plan is None or plan.epoch != self._cluster.epoch:
+            idle = tuple([each for each in self._may_idle if not each.concerns(shape)])
+            plan = shape.memo[self] = Plan(self._cluster, self._lineups.get(idle) or self._lineup(idle), shape)
+        return plan
+
+    def full_plan(self, shape: Shape) -> Plan:
+        """With no plugin left out, for when each one's score is to be shown."""
+        return Plan(self._cluster, self._lineups.get(()) or self._lineup(()), shape)
 
     def add_filter(self, plugin: Plugin) -> None:
         """Run one of the engine's own filters, first, from now on."""
         if plugin not in self.filter:
-            for plugins in (self.pre_filter, self.filter, self.fresh_filters):
-                plugins.insert(0, plugin)
+            self.pre_filter.insert(0, plugin)
+            self.filter.insert(0, plugin)
+            self._lineups.clear()
+            self._cluster.epoch += 1
 
-
-def _groups(plugins: list[Plugin]) -> list[Group]:
-    groups = (Group(depends, [each for each in plugins if each.depends_on is depends]) for depends in _KEPT)
-    return [group for group in groups if group.plugins]
+    def _lineup(self, idle: tuple[Plugin, ...]) -> Lineup:
+        lineup = self._lineups[idle] = Lineup(self._at, idle, self.without_pre_filter)
+        return lineup
 
 
 def _unprepared(plugins: list[Plugin], prepared: list[Plugin], point: str) -> list[Plugin]:

@@ -163,7 +163,7 @@ def _hears_arrivals(plugin: Plugin) -> bool:
 
 def _reserve(filtering: Filtering, pod: PodInfo, undo: ExitStack) -> Unschedulable | None:
     states = filtering.states
-    for plugin in filtering.profile.reserve:
+    for plugin in filtering.plan.lineup.reserve:
         undo.callback(_unreserve, plugin, pod, states)
         try:
             answer = plugin.reserve(pod, pod.node_name, states.get(plugin))

@@ -26,9 +26,10 @@ class Sampler:
         self._start = random.randrange(2**31) if like_upstream else 0
 
     def sample(self, profile: Profile, candidates: Nodes, feasible: Nodes) -> Nodes:
-        wanted = self._wanted(profile, len(candidates))
-        if len(feasible) <= wanted:
-            self._start += len(candidates)
+        samples = self._like_upstream or profile.percentage_of_nodes_to_score or not profile.score
+        wanted = self._wanted(profile, candidates.size) if samples else feasible.size
+        if feasible.size <= wanted:
+            self._start += candidates.size
             return feasible
         cluster = self._cluster
         order = cluster.nodes_at(cluster.until_a_node_changes(self, self._zone_order))

@@ -7,7 +7,7 @@ from bayplan.api.pod import Pod
 from bayplan.api.resources import amounts, format_amount
 from bayplan.api.selectors import LabelSelector, Selector, as_selector
 from bayplan.cluster.arrays import Floats, Ints, Mask
-from bayplan.cluster.cache import Depends
+from bayplan.cluster.changes import Depends
 from bayplan.cluster.counts import NodeCounts, PodQuery
 from bayplan.cluster.node_table import NodeInfo
 from bayplan.cluster.nodes import Nodes

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from bayplan.api.meta import Object
 from bayplan.cluster.arrays import Ints, Mask
-from bayplan.cluster.cache import Depends
+from bayplan.cluster.changes import Depends
 from bayplan.cluster.node_table import NodeInfo
 from bayplan.cluster.nodes import Nodes
 from bayplan.cluster.shapes import PodInfo, Shape
@@ -67,6 +67,13 @@ class Plugin:
     def extension_points(cls) -> frozenset[str]:
         methods = EXTENSION_POINTS.items()
         return frozenset(point for point, method in methods if getattr(cls, method) is not getattr(Plugin, method))
+
+    def concerns(self, shape: Shape) -> bool:
+        """False if it would pass every node, score them alike and reserve nothing, so that attempts need not ask.
+
+        It is asked again after any change to an object other than a pod.
+        """
+        return True
 
     def cache_key(self, shape: Shape) -> Hashable:
         """All that is read of the pod. Narrow it, and pods of different shapes share their answers."""

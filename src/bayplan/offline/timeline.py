@@ -104,7 +104,7 @@ class _StepParser:
         at = _seconds(entry["at"], f"{name}: at")
         grace = 0 if entry.get(_GRACE) is None else _seconds(entry[_GRACE], f"{name}: {_GRACE}")
         change = self._change(verbs[0], entry[verbs[0]], name)
-        return change and Step(name, at, change, grace)
+        return None if change is None else Step(name, at, change, grace)
 
     def _change(self, verb: str, body: object, name: str) -> Apply | MergePatch | Delete | None:
         if not isinstance(body, dict):

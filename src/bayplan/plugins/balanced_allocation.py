@@ -23,12 +23,12 @@ class NodeResourcesBalancedAllocation(Plugin):
         return shape.parsed(self._requests)
 
     def pre_score(self, pod: PodInfo, nodes: Nodes, state: None) -> Skip | None:
-        return None if pod.shape.parsed(self._requests_any) else SKIP
+        return None if pod.shape.parsed(self._requests) else SKIP
 
     def score(self, pod: PodInfo, nodes: Nodes, state: None) -> Ints | int:
-        if not pod.shape.parsed(self._requests_any):
-            return 0
         requests = pod.shape.parsed(self._requests)
+        if not requests:
+            return 0
         after = _balance(nodes, requests)
         if self.handle.gates.version < (1, 36):
             return after
@@ -36,42 +36,51 @@ class NodeResourcesBalancedAllocation(Plugin):
         return 50 + (50 + after - before) // 2
 
     def _requests(self, shape: Shape) -> Requests:
-        """Each configured resource but the scalars that the pod does not request."""
-        names = (each.name for each in self.args.resources if each.name != PODS)
-        requests = ((name, shape.placed_requests.get(name, 0)) for name in names)
-        return tuple((name, amount) for name, amount in requests if amount or name in NATIVE_RESOURCES)
-
-    def _requests_any(self, shape: Shape) -> bool:
-        return any(amount for _, amount in shape.parsed(self._requests))
+        """Each configured resource but the scalars that the pod does not request; none if it requests nothing."""
+        requests, total = [], 0
+        for each in self.args.resources:
+            amount = shape.placed_requests.get(each.name, 0)
+            if each.name in NATIVE_RESOURCES or (amount and each.name != PODS):
+                requests.append((each.name, amount))
+                total += amount
+        return tuple(requests) if total else ()
 
 
 def _balance(nodes: Nodes, requests: Requests) -> Ints:
-    """(1 − deviation) × 100. The arrays are reused, since allocating them costs as much as the arithmetic."""
-    if len(requests) == 2 and nodes.all_offer(requests[0][0]) and nodes.all_offer(requests[1][0]):
-        deviation = _used_share(nodes, *requests[0])
-        deviation -= _used_share(nodes, *requests[1])
-        np.abs(deviation, out=deviation)
-        deviation *= 0.5
-    else:
-        deviation = _deviation(nodes, requests)
-    balance = np.subtract(1.0, deviation, out=deviation)
-    balance *= float(MAX_SCORE)
-    return balance.astype(np.int64)
+    """(1 − deviation) × 100."""
+    if len(requests) != 2 or not (nodes.all_offer(requests[0][0]) and nodes.all_offer(requests[1][0])):
+        return ((1.0 - _deviation(nodes, requests)) * MAX_SCORE).astype(np.int64)
+    # (2 − gap) × 50 is the same double. The array is reused, since allocating one costs as much as the arithmetic.
+    gap = _used_share(nodes, *requests[0])
+    gap -= _used_share(nodes, *requests[1])
+    np.abs(gap, out=gap)
+    np.subtract(2.0, gap, out=gap)
+    gap *= MAX_SCORE / 2
+    return gap.astype(np.int64)
 
 
 def _used_share(nodes: Nodes, resource: str, incoming: int) -> Floats:
-    share = np.minimum(nodes.requested(resource) + incoming, nodes.allocatable(resource)).astype(np.float64)
-    share /= nodes.divisor(resource)
+    """It means nothing for a node that has none of the resource."""
+    doubles = nodes.doubles(resource)
+    if doubles is None:
+        allocatable = nodes.allocatable(resource)
+        exact: Floats = np.minimum(nodes.requested(resource) + incoming, allocatable) / np.maximum(allocatable, 1)
+        return exact
+    divisor = doubles.divisor[nodes.index]
+    share = doubles.requested[nodes.index] + float(incoming)
+    np.minimum(share, divisor, out=share)
+    share /= divisor
     return share
 
 
 def _deviation(nodes: Nodes, requests: Requests) -> Floats:
     """Of the used shares of the resources that each node has: half the gap of two, the standard deviation of more."""
     offered = np.array([nodes.allocatable(name) > 0 for name, _ in requests])
-    shares = np.array([_used_share(nodes, name, amount) for name, amount in requests])
+    shares = np.array([_used_share(nodes, name, amount) for name, amount in requests]) * offered
     count = offered.sum(axis=0)
     divisor = np.maximum(count, 1)
     # Python's sum adds row after row, in upstream's order; NumPy's may pair them up.
     gaps = (shares - sum(shares) / divisor) * offered
     half_gap = (shares.max(axis=0) - np.where(offered, shares, 1.0).min(axis=0)) * 0.5
-    return np.select([count == 2, count > 2], [half_gap, np.sqrt(sum(gaps * gaps) / divisor)], 0.0)
+    deviation: Floats = np.select([count == 2, count > 2], [half_gap, np.sqrt(sum(gaps * gaps) / divisor)], 0.0)
+    return deviation

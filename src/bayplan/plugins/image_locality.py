@@ -36,10 +36,14 @@ class NodeImages(Index):
 class ImageLocality(Plugin):
     name = "ImageLocality"
 
+    def concerns(self, shape: Shape) -> bool:
+        held = self.cluster.index(NodeImages).by_name
+        return bool(held) and not held.keys().isdisjoint(shape.parsed(_images))
+
     def score(self, pod: PodInfo, nodes: Nodes, state: None) -> Ints | int:
-        images = pod.shape.parsed(_images)
-        if self.cluster.index(NodeImages).by_name.keys().isdisjoint(images):
+        if not self.concerns(pod.shape):
             return 0
+        images = pod.shape.parsed(_images)
         return nodes.take(self.cluster.until_a_node_changes((self, images), partial(self._scores_by_row, images)))
 
     def _scores_by_row(self, images: tuple[str, ...]) -> Ints:
@@ -47,7 +51,8 @@ class ImageLocality(Plugin):
         for size, holders in filter(None, map(self.cluster.index(NodeImages).by_name.get, images)):
             held[holders.rows] += int(size * (len(holders.rows) / len(self.cluster.nodes)))
         most = _MOST_BYTES_PER_CONTAINER * len(images)
-        return MAX_SCORE * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+        scores: Ints = MAX_SCORE * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+        return scores
 
 
 def _sizes(node: Node | None) -> dict[str, int]:

@@ -77,6 +77,11 @@ class NodeAffinity(Plugin):
     optional_points = ("preFilter", "preScore")
     args: NodeAffinityArgs
 
+    def concerns(self, shape: Shape) -> bool:
+        own, added = shape.spec.affinity.node_affinity, self.args.added_affinity
+        has_terms = own.required is not None or added.required is not None
+        return has_terms or bool(shape.spec.node_selector or own.preferred or added.preferred)
+
     def cache_key(self, shape: Shape) -> Hashable:
         return shape.parsed(required_affinity), shape.spec.affinity.node_affinity.preferred
 

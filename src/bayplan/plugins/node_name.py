@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from bayplan.api.node import Node
-from bayplan.framework import Change, Depends, Hint, Nodes, Plugin, PodInfo, Rejection
+from bayplan.framework import Change, Depends, Hint, Nodes, Plugin, PodInfo, Rejection, Shape
 
 
 class NodeName(Plugin):
     name = "NodeName"
-    # A shape leaves the node out, so this answer cannot be kept. It is nearly always empty.
+    # A shape leaves the node out, so this answer cannot be kept.
     depends_on = Depends.ANYTHING
     reads_other_pods = False
+
+    def concerns(self, shape: Shape) -> bool:
+        """A pod that names its node is shown to every plugin regardless."""
+        return False
 
     def filter(self, pod: PodInfo, nodes: Nodes, state: None) -> list[Rejection]:
         wanted = pod.object.spec.node_name

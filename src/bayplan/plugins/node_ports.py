@@ -38,7 +38,11 @@ class HostPort(NamedTuple):
 
 
 def _host_ports(shape: Shape) -> frozenset[HostPort]:
-    running = shape.spec.containers + tuple(each for each in shape.spec.init_containers if each.is_sidecar)
+    running = shape.spec.containers
+    if shape.spec.init_containers:
+        running += tuple(each for each in shape.spec.init_containers if each.is_sidecar)
+    elif len(running) == 1 and not running[0].ports:
+        return frozenset()
     return frozenset(
         HostPort(port.protocol or "TCP", port.host_port, port.host_ip or _EVERY_ADDRESS)
         for container in running
@@ -76,6 +80,9 @@ class PortsInUse(Index):
 class NodePorts(Plugin):
     name = "NodePorts"
     depends_on = Depends.NODE_AND_ITS_PODS
+
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.parsed(_host_ports))
 
     def cache_key(self, shape: Shape) -> frozenset[HostPort]:
         return shape.parsed(_host_ports)

@@ -36,7 +36,7 @@ from bayplan.framework import (
     Rejection,
     Shape,
 )
-from bayplan.plugins.scoring import percent_of_allocatable, rounded, shape_scores
+from bayplan.plugins.scoring import percent, rounded, shape_scores
 
 Needs: TypeAlias = tuple[tuple[str, int], ...]
 
@@ -51,6 +51,7 @@ class NodeResourcesFit(Plugin):
         super().__init__(args, handle)
         strategy = args.scoring_strategy
         self._least_allocated = strategy.type == "LeastAllocated"
+        self._ignores_any = bool(args.ignored_resources or args.ignored_resource_groups)
         by_ratio = strategy.type == "RequestedToCapacityRatio"
         self._score_by_utilization = shape_scores(strategy.requested_to_capacity_ratio.shape) if by_ratio else None
 
@@ -61,7 +62,12 @@ class NodeResourcesFit(Plugin):
         return pod.shape.parsed(self._needs)
 
     def filter(self, pod: PodInfo, nodes: Nodes, state: Needs) -> list[Rejection]:
-        return [_shortage(nodes, resource, needed) for resource, needed in state]
+        shortages = []
+        for resource, needed in state:
+            short = nodes.free(resource) < needed
+            if nodes.size and short[short.argmax()]:
+                shortages.append(_shortage(nodes, resource, needed, short))
+        return shortages
 
     def pre_score(self, pod: PodInfo, nodes: Nodes, state: object) -> None:
         """Nothing to prepare; configurations name this point, as upstream has it."""
@@ -82,20 +88,24 @@ class NodeResourcesFit(Plugin):
 
     def _resource_scores(self, nodes: Nodes, resource: str, incoming: int) -> tuple[Floats, Mask | bool]:
         """Each node's score, a whole number; and whether the resource counts there, for it is 0 where it does not."""
+        counts: Mask | bool = nodes.all_offer(resource) or nodes.allocatable(resource) > 0
+        if self._least_allocated and (doubles := nodes.doubles(resource)):
+            left = doubles.hundredfold_left[nodes.index] - incoming * 100.0
+            np.maximum(left, doubles.zeros[: nodes.size], out=left)
+            left /= doubles.divisor[nodes.index]
+            return np.floor(left, out=left), counts
         allocatable = nodes.allocatable(resource)
-        share = nodes.requested_for_scoring(resource) + incoming
-        np.minimum(share, allocatable, out=share)
-        if self._least_allocated:
-            np.subtract(allocatable, share, out=share)
-        scores = percent_of_allocatable(nodes, resource, share)
-        counts: Mask | bool = nodes.all_offer(resource) or allocatable > 0
+        used = np.minimum(nodes.requested_for_scoring(resource) + incoming, allocatable)
+        share = allocatable - used if self._least_allocated else used
+        scores = percent(share, allocatable if counts is True else np.maximum(allocatable, 1), nodes.largest(resource))
         if self._score_by_utilization is None:
-            return scores, counts
-        scores = (self._score_by_utilization[scores.astype(np.int64)] * counts).astype(np.float64)
-        return scores, scores > 0
+            return scores.astype(np.float64), counts
+        scores = self._score_by_utilization[scores] * counts
+        return scores.astype(np.float64), scores > 0
 
     def _needs(self, shape: Shape) -> Needs:
-        return tuple((name, amount) for name, amount in shape.requests.items() if amount and not self._ignores(name))
+        needs = [need for need in shape.requests.items() if need[1]]
+        return tuple([need for need in needs if not self._ignores(need[0])] if self._ignores_any else needs)
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -105,11 +115,12 @@ class NodeResourcesFit(Plugin):
     def _scored(self, shape: Shape) -> tuple[tuple[str, int, int], ...]:
         """(resource, request, weight) for each configured resource but the scalars that the pod does not request."""
         requests = shape.scoring_requests
-        return tuple(
+        scored = [
             (each.name, requests.get(each.name, 0), each.weight)
             for each in self.args.scoring_strategy.resources
             if each.name in NATIVE_RESOURCES or requests.get(each.name)
-        )
+        ]
+        return tuple(scored)
 
     def hints(self) -> list[Hint]:
         return [
@@ -150,8 +161,7 @@ def _total(shapes: list[Shape], resource: str) -> int:
     return sum(shape.placed_requests.get(resource, 0) for shape in shapes) if shapes else 0
 
 
-def _shortage(nodes: Nodes, resource: str, needed: int) -> Rejection:
-    short = nodes.free(resource) < needed
+def _shortage(nodes: Nodes, resource: str, needed: int, short: Mask) -> Rejection:
     if resource == PODS:
         return Rejection(short, "Too many pods", False, partial(_pod_limit, nodes), also=True)
     return Rejection(

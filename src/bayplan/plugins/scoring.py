@@ -6,30 +6,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayplan.cluster.resources import EXACT_IN_DOUBLES
 from bayplan.config.plugin_args import UtilizationShapePoint
-from bayplan.framework import MAX_SCORE, Floats, Ints, Nodes
-
-# Below this a double holds part × 100 exactly, and its quotient never rounds up to the next integer.
-_EXACT_IN_DOUBLES = 2**46
+from bayplan.framework import MAX_SCORE, Floats, Ints
 
 
 def percent(part: Ints, whole: Ints, largest: int) -> Ints:
     """`part × 100 ÷ whole`, given that 0 ≤ part ≤ whole ≤ largest and 0 < whole."""
-    if largest < _EXACT_IN_DOUBLES:
+    if largest < EXACT_IN_DOUBLES:
         # Several times faster than dividing int64s.
         return (part * 100.0 / whole).astype(np.int64)
     exact: Ints = (part.astype(object) * 100 // whole.astype(object)).astype(np.int64)
     return exact
 
 
-def percent_of_allocatable(nodes: Nodes, resource: str, part: Ints) -> Floats:
-    """As `percent`, but left in doubles; 0 on a node that has none of the resource."""
-    if nodes.largest(resource) >= _EXACT_IN_DOUBLES:
-        return percent(part, np.maximum(nodes.allocatable(resource), 1), nodes.largest(resource)).astype(np.float64)
-    share = part.astype(np.float64)
-    share *= 100.0
-    share /= nodes.divisor(resource)
-    return np.floor(share, out=share)
+def lowest(values: Ints) -> int:
+    """Several times quicker than `min()`."""
+    return values.item(values.argmin())
+
+
+def highest(values: Ints) -> int:
+    return values.item(values.argmax())
+
+
+def extremes(values: Ints) -> tuple[int, int]:
+    return values.item(values.argmin()), values.item(values.argmax())
 
 
 def rounded(values: Floats) -> Ints:
@@ -39,7 +40,8 @@ def rounded(values: Floats) -> Ints:
 
 def share_of_highest(scores: Ints) -> Ints | int:
     """Upstream's default normalisation: the highest score becomes 100."""
-    return scores * MAX_SCORE // scores.max() if np.count_nonzero(scores) else 0
+    most = highest(scores) if len(scores) else 0
+    return scores * MAX_SCORE // most if most else 0
 
 
 def shape_scores(shape: Sequence[UtilizationShapePoint]) -> Ints:

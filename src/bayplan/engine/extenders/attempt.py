@@ -46,7 +46,7 @@ class ConsultingAttempt(Attempt):
         feasible = _feasible(filtering)
         if chosen_from := feasible.where(feasible.named([node.key for node in passed])):
             node = self._choose(filtering, chosen_from)
-            self.binding = Binding(context, pending, node, filtering.states)
+            self.binding = Binding(context, pending, node, filtering)
             yield from self.binding.run(bind(consultation, pending, node))
         else:
             if passed:
@@ -95,7 +95,7 @@ class ConsultingAttempt(Attempt):
     def _pre_filter(self) -> Filtering:
         if not self.context.cluster.nodes:
             raise AttemptError(NO_NODES)
-        filtering = Filtering(self.context.cluster, self.pending.profile, self.pending.pod)
+        filtering = Filtering(self.context.cluster, self.pending.profile, self.pending.pod, in_full=True)
         filtering.pre_filter()
         return filtering
 

@@ -19,8 +19,11 @@ class _Emptied(Nodes):
     def at(self, positions: Ints) -> Nodes:
         return _Emptied(self._table, self.rows[positions])
 
-    def requested(self, resource: str) -> Ints:
-        return ints(len(self))
+    def free(self, resource: str) -> Ints:
+        return self.allocatable(resource)
+
+    def doubles(self, resource: str) -> None:
+        return None
 
     def requested_for_scoring(self, resource: str) -> Ints:
         return ints(len(self))

@@ -30,6 +30,7 @@ from bayplan.framework import (
 )
 from bayplan.plugins.inter_pod_affinity.required import Queries, RequiredRules
 from bayplan.plugins.inter_pod_affinity.terms import Rule, TermIndex, all_of, terms_of
+from bayplan.plugins.scoring import extremes
 
 
 class InterPodAffinity(Plugin):
@@ -40,6 +41,11 @@ class InterPodAffinity(Plugin):
     def __init__(self, args: InterPodAffinityArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._index = self.cluster.index(TermIndex)
+
+    def concerns(self, shape: Shape) -> bool:
+        if any(shape.parsed(terms_of)):
+            return True
+        return bool(self._index.carriers and (self._index.repelling(shape) or self._index.scoring(shape)))
 
     def pre_filter(self, pod: PodInfo) -> RequiredRules | Skip:
         own, repelling = self._queries(pod.shape), self._index.repelling(pod.shape)
@@ -67,7 +73,8 @@ class InterPodAffinity(Plugin):
     def _add_pull(self, pulls: dict[str, Ints], key: str, weight: int, pods: NodeCounts) -> None:
         if weight and pods:
             pull = pods.by_domain(self.cluster.topology(key))
-            pull *= weight
+            if weight != 1:
+                pull *= weight
             pulls[key] = pulls[key] + pull if key in pulls else pull
 
     def score(self, pod: PodInfo, nodes: Nodes, state: dict[str, Ints]) -> Ints:
@@ -75,9 +82,14 @@ class InterPodAffinity(Plugin):
         return sum(others, first)
 
     def normalize(self, scores: Ints) -> Ints | int:
-        least, most = int(scores.min()), int(scores.max())
+        least, most = extremes(scores)
+        if most == least:
+            return 0
         # Upstream divides first, in doubles, so 29 of 100 scores 28.
-        return (MAX_SCORE * ((scores - least) / (most - least))).astype(np.int64) if most > least else 0
+        shares = (scores - least if least else scores).astype(np.float64)
+        shares /= float(most - least)
+        shares *= float(MAX_SCORE)
+        return shares.astype(np.int64)
 
     def _queries(self, shape: Shape) -> Queries:
         queries, index = shape.parsed(_unresolved), self._index

@@ -77,6 +77,8 @@ class TermIndex(Index):
         self._scoring: SelectorIndex[Term] = SelectorIndex()
         # Rises whenever a selector may select other namespaces.
         self.namespaces_version = 0
+        # Rises whenever placed pods' terms may match other pods.
+        self._version = 0
 
     def pod_counted(self, pod: PodInfo, row: int, sign: int) -> None:
         terms = pod.shape.parsed(terms_of)
@@ -87,6 +89,7 @@ class TermIndex(Index):
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old or new, Namespace):
             self.namespaces_version += 1
+            self._version += 1
 
     def repelling(self, shape: Shape) -> list[Term]:
         """The placed pods' required anti-affinity terms that match."""
@@ -113,7 +116,11 @@ class TermIndex(Index):
         return PodQuery(term.selector, term.namespaces.union(selected))
 
     def _matching(self, index: SelectorIndex[Term], shape: Shape) -> list[Term]:
-        return self._covering(index.matching(shape.namespace, shape.labels), shape)
+        known: tuple[int, list[Term]] | None = shape.memo.get(index)
+        if known is None or known[0] != self._version:
+            terms = self._covering(index.matching(shape.namespace, shape.labels), shape)
+            known = shape.memo[index] = self._version, terms
+        return known[1]
 
     def _covering(self, terms: list[Term], shape: Shape) -> list[Term]:
         if not terms:
@@ -127,7 +134,11 @@ class TermIndex(Index):
             if carriers is None:
                 carriers = self.carriers[term] = NodeCounts()
                 index.add(term, term.selector, None if term.namespace_selector else term.namespaces)
+                self._version += 1
+                # The term may match pods that have had nothing to do with affinity.
+                self.cluster.epoch += 1
             carriers.add(row, sign)
             if not carriers:
                 del self.carriers[term]
                 index.discard(term)
+                self._version += 1

@@ -28,6 +28,9 @@ class DefaultSelectors(Index):
             selector = Selector.of(new.spec.selector)
             self._services.add((new.key, selector), selector, [new.metadata.namespace])
 
+    def may_group(self, shape: Shape) -> bool:
+        return shape.controller is not None or bool(self._services)
+
     def for_shape(self, shape: Shape) -> Selector:
         services = self._services.matching(shape.namespace, shape.labels)
         labels = {each.key: each.values[0] for _, selector in services for each in selector.requirements}

@@ -32,7 +32,7 @@ from bayplan.framework import (
 from bayplan.plugins.pod_topology_spread.constraints import Constraint, own_selector, parse_constraints
 from bayplan.plugins.pod_topology_spread.default_selector import GROUPING_KINDS, DefaultSelectors, selector_of
 from bayplan.plugins.pod_topology_spread.skew import Skew
-from bayplan.plugins.scoring import rounded
+from bayplan.plugins.scoring import extremes, rounded
 
 Constraints: TypeAlias = tuple[Constraint, ...]
 
@@ -57,6 +57,12 @@ class PodTopologySpread(Plugin):
         self._system_defaulted = args.defaulting_type == "System"
         self._defaults = _SYSTEM_DEFAULTS if self._system_defaulted else args.default_constraints
         self._selectors = self.cluster.index(DefaultSelectors)
+
+    def concerns(self, shape: Shape) -> bool:
+        if not (shape.spec.topology_spread_constraints or self._selectors.may_group(shape)):
+            return False
+        parsed = self._constraints(shape)
+        return bool(parsed.hard or parsed.soft)
 
     def pre_filter(self, pod: PodInfo) -> list[Skew] | Skip:
         hard = self._constraints(pod.shape).hard
@@ -84,7 +90,7 @@ class PodTopologySpread(Plugin):
         for constraint in constraints[1:]:
             crowding += self._crowding(pod, nodes, constraint)
         raw = rounded(crowding)
-        most, least = int(raw.max()), int(raw.min())
+        least, most = extremes(raw)
         return MAX_SCORE * (most + least - raw) // most if most > least else MAX_SCORE
 
     def _crowding(self, pod: PodInfo, nodes: Nodes, constraint: Constraint) -> Floats:
@@ -107,7 +113,7 @@ class PodTopologySpread(Plugin):
         return by_domain[domains]
 
     def _on_every_node(self, key: str) -> bool:
-        return self.cluster.topology(key).node_count == len(self.cluster.nodes)
+        return self.cluster.topology(key).node_count == self.cluster.node_table.count
 
     def _constraints(self, shape: Shape) -> _Parsed:
         parsed = shape.parsed(self._own_constraints)

@@ -7,6 +7,7 @@ import numpy as np
 from bayplan.api.node import BLOCKING_EFFECTS
 from bayplan.framework import Cluster, Ints, Mask, Nodes, PodInfo, Rejection
 from bayplan.plugins.pod_topology_spread.constraints import Constraint
+from bayplan.plugins.scoring import highest, lowest
 
 _REASON = "node(s) didn't match pod topology spread constraints"
 _NO_OTHER_DOMAIN = 2**31 - 1
@@ -23,24 +24,25 @@ class Skew:
         self.domains = constraint.eligible_domains(cluster)
         self.counts = constraint.pods(cluster, pod).by_domain(self.topology, self.eligible)
         self.has_enough_domains = len(self.domains) >= constraint.min_domains
-        self.least = int(self.counts[self.domains].min()) if self.has_enough_domains else 0
+        self.least = lowest(self.counts[self.domains]) if self.has_enough_domains else 0
         # A domain may hold this many more than the emptiest, and still take the pod.
         self.lead = constraint.max_skew - constraint.matches_itself
 
     def rejections(self, nodes: Nodes) -> list[Rejection]:
         key = self.constraint.key
-        domains = nodes.domains(key)
-        if nodes.supposition is None:
-            too_many = self.counts > self.least + self.lead
-            skewed = too_many[domains] if np.count_nonzero(too_many) else None
-        else:
-            skewed = self._skewed_supposing(nodes, domains)
-        found = []
-        if self.topology.node_count < len(self.cluster.nodes):
+        most, all_have_key = self.least + self.lead, self.topology.node_count == self.cluster.node_table.count
+        is_even = nodes.supposition is None and highest(self.counts) <= most
+        if is_even and all_have_key:
+            return []
+        domains, found = nodes.domains(key), []
+        if not all_have_key:
             found.append(
                 Rejection(domains == 0, f"{_REASON} (missing required label)", True, lambda _: f"no {key} label")
             )
-        if skewed is not None:
+        if not is_even:
+            skewed = (
+                self.counts[domains] > most if nodes.supposition is None else self._skewed_supposing(nodes, domains)
+            )
             detail, summary = (lambda at: self._detail(domains.item(at))), (lambda at: self._summary(domains[at]))
             found.append(Rejection(skewed, _REASON, False, detail, summary))
         return found
@@ -83,7 +85,8 @@ class Skew:
         return f"{names}{more} {'has' if len(emptiest) == 1 else 'have'} {self.least}"
 
     def _emptiest_domains(self) -> Ints:
-        return self.domains[self.counts[self.domains] == self.least]
+        emptiest: Ints = self.domains[self.counts[self.domains] == self.least]
+        return emptiest
 
     def _obstacle(self) -> str:
         """The commonest surprise: the emptiest domain is one that the pod can never enter."""

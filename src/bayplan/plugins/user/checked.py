@@ -40,6 +40,8 @@ from bayplan.plugins.user.faults import described
 from bayplan.plugins.user.read_only import ReadOnlyNodes, read_only
 
 _DECLARED = ("name", "depends_on", "reads_other_pods", "pod_annotations", "optional_points")
+# The engine tells by these whether there is anything to call.
+_OPTIONAL = ("concerns", "fetch", "normalize")
 
 
 def checked(plugin: type[Plugin]) -> type[Plugin]:
@@ -52,8 +54,7 @@ def checked(plugin: type[Plugin]) -> type[Plugin]:
         "kinds": tuple(kind for kind in plugin.kinds if kind not in (Node, Pod)),
         "__annotations__": {"args": args_type(plugin)},
     }
-    # The engine tells by these two whether there is anything to call.
-    members |= {name: getattr(Plugin, name) for name in ("fetch", "normalize") if not overrides(plugin, name)}
+    members |= {name: getattr(Plugin, name) for name in _OPTIONAL if not overrides(plugin, name)}
     return type(plugin.__name__, (Checked,), members)
 
 
@@ -117,6 +118,13 @@ class Checked(Plugin):
                     f"hints: {getattr(hint.kind, 'kind', hint.kind)!r:.60} is not watched; add it to kinds"
                 )
         return [*hints, Hint(Fetched, Change.ANY)] if overrides(self.wrapped, "fetch") else list(hints)
+
+    def concerns(self, shape: Shape) -> bool:
+        """A fault here costs only time: the plugin is then asked in full."""
+        try:
+            return _call(self._plugin.concerns, shape) is not False
+        except PluginError:
+            return True
 
     def cache_key(self, shape: Shape) -> Hashable:
         try:

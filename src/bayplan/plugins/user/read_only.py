@@ -29,6 +29,9 @@ class ReadOnlyNodes(Nodes):
     def requested(self, resource: str) -> Ints:
         return read_only(super().requested(resource))
 
+    def free(self, resource: str) -> Ints:
+        return read_only(super().free(resource))
+
     def requested_for_scoring(self, resource: str) -> Ints:
         return read_only(super().requested_for_scoring(resource))
 
