@@ -159,4 +159,8 @@ def test_a_restart_of_the_api_server_in_mid_burst(plane):
     plane.restart_apiserver()
 
     assert settled(plane) == {"a": 10, "b": 10, "c": 10}
-    assert len(scheduler.ready().log.splitlines()) < 20
+    # A server that is slow to read its roles denies each kind, and each denial has a line of its own.
+    lines = scheduler.ready().log.splitlines()
+    denials = [line for line in lines if "cannot watch resource" in line or "cannot list resource" in line]
+    assert len(lines) - len(denials) < 20
+    assert len(denials) < 20

@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from bayplan.api.devices import ResourceClaim, ResourceSlice
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
@@ -35,8 +36,14 @@ class Mirror:
 
     @property
     def is_current(self) -> bool:
-        """Whether the room on each node is known. A stale view of any other kind cannot overfill one."""
-        return self.reflectors[Pod].is_current and self.reflectors[Node].is_current
+        """Whether it is known what room and which devices are free. A volume is guarded by its own version."""
+        slices = self.reflectors.get(ResourceSlice)
+        kinds = (Pod, Node, ResourceClaim) if slices and slices.objects else (Pod, Node)
+        return all(self.reflectors[kind].is_current for kind in kinds)
+
+    def reconnect(self) -> None:
+        for reflector in self.reflectors.values():
+            reflector.reconnect()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as watches:

@@ -72,10 +72,10 @@ class Reflector:
                 await self._backoff.pause()
 
     async def _list(self) -> None:
-        missing = set(self.objects)
+        missing = dict.fromkeys(self.objects)
 
         def take(read: Read) -> None:
-            missing.discard(read.obj.key)
+            missing.pop(read.obj.key, None)
             self._put(read)
 
         self._behind_since = time.monotonic()

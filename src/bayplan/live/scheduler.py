@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 from prometheus_client import Gauge
 
 from bayplan.api.errors import InputError
-from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.config.schema import Configuration
 from bayplan.engine.engine import Engine
@@ -107,8 +106,7 @@ class Scheduler:
         await self._unless_denied(self._elector.acquire())
         if self._elector.has_read_the_lease:
             # Our watches may have died unnoticed while the last leader went on binding.
-            self._mirror.reflectors[Pod].reconnect()
-            self._mirror.reflectors[Node].reconnect()
+            self._mirror.reconnect()
         await _first_of(self._elector.keep(), self._schedule())
 
     async def _sync(self) -> None:

@@ -28,6 +28,10 @@ _TRIES = 4
 _DOUBT_SECONDS = 60  # the API server abandons a request after this long
 
 
+class _UnsureError(ApiError):
+    """The last try of a write has failed, and none can still arrive; but an earlier one may have been carried out."""
+
+
 class Writer:
     def __init__(
         self, client: Client, lane: Lane, statuses: StatusWriter, events: EventRecorder, extenders: ExtenderClient
@@ -76,28 +80,27 @@ class Writer:
         metadata = {"namespace": pod.metadata.namespace, "name": pod.metadata.name, "uid": pod.metadata.uid}
         body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"kind": "Node", "name": node}}
 
-        def is_decided() -> bool:
-            watched = self._statuses.as_watched(pod)
-            return watched is None or bool(watched.spec.node_name)
-
+        post = partial(self._client.request, "POST", f"{object_path(pod)}/binding", body, lane=self._lane)
         try:
-            await _until_certain(
-                partial(self._client.request, "POST", f"{object_path(pod)}/binding", body, lane=self._lane), is_decided
-            )
-        except ApiError:
-            current = self._statuses.as_watched(pod) if is_decided() else await self._fetch_at_any_cost(pod)
+            await _until_certain(post, lambda: not self._is_pending(pod))
+        except _UnsureError:
+            current = await self._fetch_at_any_cost(pod)
             if current is None or current.spec.node_name != node:
                 raise
 
+    def _is_pending(self, pod: Pod) -> bool:
+        watched = self._statuses.as_watched(pod)
+        return watched is not None and not watched.spec.node_name
+
     async def _fetch_at_any_cost(self, pod: Pod) -> Pod | None:
         backoff = Backoff()
-        while True:
+        while self._is_pending(pod):
             try:
                 return await self._statuses.fetch(pod)
             except ApiError as error:
-                if not error.is_transient:
-                    return self._statuses.as_watched(pod)
+                logs.lasting_error("unsure", "Could not learn whether a pod is bound; retrying", pod=pod.key, err=error)
             await backoff.pause()
+        return self._statuses.as_watched(pod)
 
     async def _evict(self, eviction: Evict) -> None:
         outcomes = await asyncio.gather(
@@ -111,14 +114,27 @@ class Writer:
         preemptor = eviction.preemptor
         message = f"{_profile(preemptor)}: preempting to accommodate a higher priority pod"
         mark = Condition("DisruptionTarget", "True", "PreemptionByScheduler", message)
-        await self._statuses.patch(victim, lambda pod: condition_changes(pod, mark))
-        # Without the UID, a repeated request could delete the victim's replacement.
-        options = {"preconditions": {"uid": victim.metadata.uid}}
-        delete = partial(
-            self._client.request, "DELETE", object_path(victim), options, accept=METADATA_ONLY, lane=self._lane
-        )
-        with tolerating(HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-            await _until_certain(delete, lambda: self._statuses.as_watched(victim) is None)
+
+        def is_in_the_way() -> bool:
+            """Retries can take minutes. A victim that was only assumed on the node may end up on another."""
+            watched = self._statuses.as_watched(victim)
+            return self._is_pending(preemptor) and watched is not None and watched.spec.node_name in ("", eviction.node)
+
+        async def delete() -> bytes:
+            if not is_in_the_way():
+                raise ApiError(HTTPStatus.GONE, f"pod {victim.key} is no longer in the way")
+            # Without the UID, a repeated request could delete the victim's replacement.
+            options = {"preconditions": {"uid": victim.metadata.uid}}
+            path = object_path(victim)
+            return await self._client.request("DELETE", path, options, accept=METADATA_ONLY, lane=self._lane)
+
+        try:
+            await self._statuses.patch(victim, lambda pod: condition_changes(pod, mark) if is_in_the_way() else {})
+            with tolerating(HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                await _until_certain(delete, lambda: not is_in_the_way())
+        except ApiError:
+            if (watched := self._statuses.as_watched(victim)) and not watched.is_terminating:
+                raise
         logs.info("Preempted a pod", 2, victim=victim.key, preemptor=preemptor.key, node=eviction.node)
         note = f"Preempted by pod {preemptor.metadata.uid} on node {eviction.node}"
         self._events.record(PREEMPTED, _profile(preemptor), victim, note, related=preemptor)
@@ -129,11 +145,12 @@ class Writer:
         target = f"{path}/{action.subresource}" if action.subresource else path
         try:
             reply = await _until_certain(partial(send, "PATCH", target, action.patch, content_type=MERGE_PATCH))
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT and not error.is_transient:
-                raise
-            # The conflict may be with an earlier try of our own.
-            reply = await retrying(partial(send, "GET", path), _TRIES)
+        except _UnsureError:
+            try:
+                reply = await retrying(partial(send, "GET", path), _TRIES)
+            except ApiError as error:
+                # After a conflict, unlike a refusal, a plugin holds on to what it took until the watch has spoken.
+                raise ApiError(HTTPStatus.CONFLICT, f"the outcome of the write is unknown: {error}") from None
             if not _holds(decode(reply, dict[str, Any]), action.patch):
                 raise
         return read_reply(type(action.target), reply)
@@ -143,18 +160,20 @@ async def _until_certain(
     write: Callable[[], Awaitable[bytes]], is_decided: Callable[[], bool] = lambda: False
 ) -> bytes:
     """Repeat a write until it succeeds, the watch has decided the matter, or no earlier try can still arrive."""
-    backoff, doubt_until, tries = Backoff(), 0.0, 0
+    backoff, doubt_until, tries, is_unsure = Backoff(), 0.0, 0, False
     while True:
         try:
             return await write()
         except ApiError as error:
             tries += 1
+            # A conflict may be with a try that the client has repeated.
+            is_unsure |= error.is_transient or error.status == HTTPStatus.CONFLICT
             if error.may_yet_happen:
                 doubt_until = time.monotonic() + _DOUBT_SECONDS
                 logs.lasting_error("doubt", "The outcome of a write is unknown; repeating it", err=error)
             is_final = error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT) or is_decided()
             if is_final or (time.monotonic() > doubt_until and (tries >= _TRIES or not error.is_transient)):
-                raise
+                raise (_UnsureError if is_unsure else ApiError)(error.status, str(error)) from None
         await backoff.pause()
 
 
