@@ -1,12 +1,15 @@
-"""Time bayplan beside kube-scheduler, and beside itself at other sizes. All of it at full scale takes over an hour."""
+"""Time bayplan beside kube-scheduler, and beside itself at other sizes. All of it at full scale takes over an hour.
+
+soak runs only when it is named.
+"""
 
 import argparse
 from pathlib import Path
 
-from benchmarks import cliffs, decide, drain, dump, live, size, startup, turnover
+from benchmarks import cliffs, decide, drain, dump, live, size, soak, startup, turnover
 from benchmarks.settings import Settings
 
-_IN_ORDER = decide, live, size, dump, startup, cliffs, turnover, drain
+_IN_ORDER = decide, live, size, dump, startup, cliffs, turnover, drain, soak
 BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in _IN_ORDER}
 _WORKLOADS = {name: getattr(benchmark, "RACED", ()) for name, benchmark in BENCHMARKS.items()}
 
@@ -27,7 +30,8 @@ def main():
     options = parser.parse_intermixed_args()
     workloads = set(options.names) - set(BENCHMARKS)
     chosen = [name for name in options.names if name in BENCHMARKS]
-    chosen = chosen or [name for name in BENCHMARKS if not workloads or workloads.intersection(_WORKLOADS[name])]
+    usual = [name for name in BENCHMARKS if name != "soak"]
+    chosen = chosen or [name for name in usual if not workloads or workloads.intersection(_WORKLOADS[name])]
     if unknown := workloads.difference(*(_WORKLOADS[name] for name in chosen)):
         parser.error(f"{min(unknown)} is neither a benchmark nor a workload of those chosen; see --help")
     if not options.scale > 0:
