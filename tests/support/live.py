@@ -50,8 +50,8 @@ def client_of(kubeconfig):
     return Client(Credentials(Source(str(kubeconfig))))
 
 
-def open_lane():
-    return Lane(qps=-1, burst=0, width=1, may_write=lambda: True)
+def open_lane(width=1):
+    return Lane(qps=-1, burst=0, width=width, may_write=lambda: True)
 
 
 @asynccontextmanager
