@@ -21,6 +21,11 @@ def ints(length: int) -> Ints:
     return np.zeros(length, np.int64)
 
 
+def any_of(mask: Mask) -> bool:
+    """Several times quicker than `any()`."""
+    return len(mask) > 0 and mask.item(mask.argmax())
+
+
 def grown(array: ArrayT, length: int) -> ArrayT:
     """A copy whose last axis is padded with zeros to `length`."""
     larger: Any = np.zeros((*array.shape[:-1], length), array.dtype)

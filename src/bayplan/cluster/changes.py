@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from enum import Enum
 
-import numpy as np
-
 from bayplan.cluster.arrays import Ints, grown, ints
 
 
@@ -23,6 +21,8 @@ class ChangeLog:
         self.version = 0
         self.last_row = 0
         self._changed_at = ints(0)
+        # A pod's filter and its score ask the same question.
+        self._last_asked, self._last_answer = (0, 0), ints(0)
 
     def grow(self, capacity: int) -> None:
         """It counts as a change, since arrays kept from before are too short."""
@@ -35,4 +35,6 @@ class ChangeLog:
         self._changed_at[row] = self.version
 
     def since(self, version: int) -> Ints:
-        return np.greater(self._changed_at, version).nonzero()[0]
+        if self._last_asked != (version, self.version):
+            self._last_asked, self._last_answer = (version, self.version), (self._changed_at > version).nonzero()[0]
+        return self._last_answer

@@ -39,6 +39,9 @@ class Kept:
         # 0 until it is first read, then 1 while idle and 2 once read again; −1 when dropped.
         self.uses = 0
 
+    def expect_reuse(self) -> None:
+        self.uses = self.uses or 1
+
     def read(self, nodes: Nodes, compute: Callable[[T, Nodes], ArrayT], argument: T) -> ArrayT:
         """`compute(argument, nodes)`, read-only."""
         values: Any = self.values

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from bayplan.api.node import Toleration
 from bayplan.api.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
-from bayplan.cluster.arrays import Ints, Mask, Rows, ints
+from bayplan.cluster.arrays import Ints, Mask, Rows, any_of, ints
 from bayplan.cluster.counts import NodeCounts
 from bayplan.cluster.node_table import NodeInfo, NodeTable
 from bayplan.cluster.pod_table import PodTable
@@ -26,13 +26,28 @@ ScalarT = TypeVar("ScalarT", bound=np.generic)
 
 
 class Supposition:
-    """Pods, by slot, supposed to have come to their node (+1) or left it (−1)."""
+    """Pods, by slot, supposed to have come to their node (+1) or left it (−1); `signs` is for all or for each."""
 
-    def __init__(self, pods: PodTable, shapes: Shapes, slots: Ints, signs: Ints) -> None:
+    def __init__(self, pods: PodTable, shapes: Shapes, slots: Ints, signs: Ints | int) -> None:
         self.pods, self.shapes = pods, shapes
-        self.slots, self.signs = slots, signs
+        self.slots, self._signs = slots, signs
         self.rows = pods.row[slots]
         self.shape_ids = pods.shape_id[slots]
+        self.only_frees = isinstance(signs, int) and signs < 0
+        self._touched: Mask | None = None
+
+    def touches(self, nodes: Nodes) -> Mask:
+        if self._touched is None or len(self._touched) != nodes.row_count:
+            self._touched = np.zeros(nodes.row_count, np.bool_)
+            self._touched[self.rows] = True
+        return nodes.take(self._touched)
+
+    @property
+    def signs(self) -> Ints:
+        return np.full(len(self.slots), self._signs) if isinstance(self._signs, int) else self._signs
+
+    def signed(self, weights: Ints) -> Ints:
+        return weights * self._signs
 
     @cached_property
     def distinct_shapes(self) -> tuple[list[Shape], Ints]:
@@ -48,7 +63,10 @@ class Supposition:
         return changes
 
     def __add__(self, other: Supposition) -> Supposition:
-        slots, signs = np.concatenate((self.slots, other.slots)), np.concatenate((self.signs, other.signs))
+        slots, signs = (
+            np.concatenate((self.slots, other.slots)),
+            np.concatenate((self.signs, other.signs)),
+        )
         return Supposition(self.pods, self.shapes, slots, signs)
 
 
@@ -83,6 +101,11 @@ class Nodes:
     def rows(self) -> Ints:
         index = self.index
         return np.arange(index.start, index.stop) if isinstance(index, slice) else index
+
+    @property
+    def row_count(self) -> int:
+        """The length of an array that is indexed by row."""
+        return self._table.capacity
 
     @property
     def names(self) -> list[str]:
@@ -134,6 +157,18 @@ class Nodes:
         if supposed is None:
             return free
         return free - self._sum(supposed, supposed.shapes.placed_requests[resource][supposed.shape_ids])
+
+    def short_of(self, resource: str, needed: int) -> Mask | None:
+        """Those with less than this free; None if there is none."""
+        supposed = self.supposition
+        if supposed is None or supposed.only_frees:
+            short = self._table.free[resource][self.index] < needed
+            if not any_of(short):
+                return None
+            if supposed is None:
+                return short
+        short = self.free(resource) < needed
+        return short if any_of(short) else None
 
     def doubles(self, resource: str) -> Doubles | None:
         """For scoring: every row's amounts, to be read at `index`. None where only integers will do."""
@@ -212,7 +247,7 @@ class Nodes:
 
     def _sum(self, supposed: Supposition, weights: Ints) -> Ints:
         totals = ints(self._table.capacity)
-        np.add.at(totals, supposed.rows, weights * supposed.signs)
+        np.add.at(totals, supposed.rows, supposed.signed(weights))
         return totals[self.index]
 
     def _accepting(self, requirements: Sequence[Requirement]) -> Mask:

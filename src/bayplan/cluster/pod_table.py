@@ -28,6 +28,8 @@ class PodTable:
         self._nominated: dict[int, None] = {}
         self._nominated_slots: Ints | None = None
         self._arrivals = 0
+        # Rises with each change to the nominated pods.
+        self.version = 0
 
     def add(self, pod: PodInfo, row: int) -> None:
         slot = pod.slot = self.by_slot.add(pod)
@@ -39,6 +41,7 @@ class PodTable:
         self.shape_id[slot] = pod.shape.id
         if pod.nominated:
             self._nominated[slot] = self._nominated_slots = None
+            self.version += 1
         else:
             self.is_placed[slot] = True
             self._placed_by_priority[pod.shape.priority] += 1
@@ -53,6 +56,7 @@ class PodTable:
         if pod.nominated:
             del self._nominated[pod.slot]
             self._nominated_slots = None
+            self.version += 1
         else:
             self.is_placed[pod.slot] = False
             self._placed_by_priority[pod.shape.priority] -= 1
@@ -66,7 +70,7 @@ class PodTable:
         """The slots of the pods that are placed on these rows."""
         chosen, used = np.zeros(row_count, np.bool_), slice(len(self.by_slot))
         chosen[rows] = True
-        return (chosen[self.row[used]] & self.is_placed[used]).nonzero()[0]
+        return (chosen.take(self.row[used]) & self.is_placed[used]).nonzero()[0]
 
     def nominated_from(self, priority: int) -> Ints:
         """The slots of the nominated pods of this priority or higher."""

@@ -144,6 +144,21 @@ class Shapes:
         shape.users += 1
         return shape
 
+    def acquire_bound(self, pod: Pod, assumed: PodInfo) -> Shape:
+        """As `acquire`, but quicker if the pod has only gained its node since it was assumed."""
+        before, status = assumed.object, pod.status
+        old, new = before.metadata, pod.metadata
+        if (
+            not (status.container_statuses or status.init_container_statuses or status.resource_claim_statuses)
+            and not (before.status.container_statuses or before.status.init_container_statuses)
+            and (old is new or replace(new, resource_version=old.resource_version, generation=old.generation) == old)
+            and replace(pod.spec, node_name="") == before.spec
+            and not (before.status.resource_claim_statuses or before.is_terminating)
+        ):
+            assumed.shape.users += 1
+            return assumed.shape
+        return self.acquire(pod)
+
     def release(self, shape: Shape) -> None:
         shape.users -= 1
         if not shape.users:

@@ -96,21 +96,22 @@ class Cluster:
         return self.matching_pods.counts(query, asker.shape)
 
     def suppose(self, slots: Ints, sign: int) -> Supposition:
-        return Supposition(self.pod_table, self.shapes, slots, np.full(len(slots), sign))
+        return Supposition(self.pod_table, self.shapes, slots, int(sign))
 
     def index(self, kind: type[IndexT]) -> IndexT:
         """The one index of this class, made and told of all that exists when first asked for."""
         if kind not in self._indexes:
             index = self._indexes[kind] = kind(self)
-            if kind.pod_counted is not Index.pod_counted:
-                self._pod_indexes.append(index)
             for objects in self._objects.values():
                 for obj in objects.values():
                     index.object_changed(None, obj)
-            for info in self.nodes:
-                index.node_changed(info.row, None, info.object)
-            for pod in self.placed.values():
-                index.pod_counted(pod, self.node_table.by_name[pod.node_name].row, +1)
+            if kind.node_changed is not Index.node_changed:
+                for info in self.nodes:
+                    index.node_changed(info.row, None, info.object)
+            if kind.pod_counted is not Index.pod_counted:
+                self._pod_indexes.append(index)
+                for pod in self.placed.values():
+                    index.pod_counted(pod, self.node_table.by_name[pod.node_name].row, +1)
         return self._indexes[kind]  # type: ignore[return-value]
 
     # Keeping answers

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from bayplan.cluster.arrays import any_of
 from bayplan.cluster.nodes import Supposition
 from bayplan.engine.errors import plugin_failed
 from bayplan.engine.profile import Profile
@@ -39,20 +40,24 @@ class Tally:
         self.resolvable_rows: list[Ints] = []
 
     def add(self, plugin: Plugin, nodes: Nodes, rejections: Sequence[Rejection]) -> None:
-        rejected, unresolvable = nodes.everywhere(False), nodes.everywhere(False)
+        rejected: Mask | None = None
+        unresolvable: Mask | None = None
         for rejection in rejections:
-            heard = rejection.nodes if rejection.also else rejection.nodes & ~rejected
+            heard = rejection.nodes if rejection.also or rejected is None else rejection.nodes & ~rejected
             if count := int(np.count_nonzero(heard)):
                 self.reasons[rejection.reason] += count
                 self.rejectors[plugin] = None
-                rejected |= heard
+                rejected = _either(rejected, heard)
                 if rejection.unresolvable:
-                    unresolvable |= heard if rejection.unresolvable is True else heard & rejection.unresolvable()
-        self.resolvable_rows.append(nodes.where(rejected & ~unresolvable).rows)
+                    hopeless = heard if rejection.unresolvable is True else heard & rejection.unresolvable()
+                    unresolvable = _either(unresolvable, hopeless)
+        if rejected is not None:
+            resolvable = rejected if unresolvable is None else rejected & ~unresolvable
+            self.resolvable_rows.append(nodes.at(resolvable.nonzero()[0]).rows)
 
 
 class Filtering:
-    __slots__ = ("candidates", "cluster", "narrowed_by", "plan", "pod", "profile", "refusals", "states")
+    __slots__ = ("_held", "candidates", "cluster", "narrowed_by", "plan", "pod", "profile", "refusals", "states")
 
     def __init__(self, cluster: Cluster, profile: Profile, pod: PodInfo, *, in_full: bool = False) -> None:
         """`in_full` runs even the plugins that the pod does not concern."""
@@ -64,6 +69,7 @@ class Filtering:
         # The plugins that named the only nodes worth trying, and those nodes.
         self.narrowed_by: list[Plugin] = []
         self.candidates = cluster.nodes
+        self._held: tuple[int, Supposition | None] | None = None
 
     def pre_filter(self, *, exhaustive: bool = False) -> None:
         """Run the pre-filters, up to the first that refuses the pod for good unless `exhaustive`."""
@@ -100,8 +106,7 @@ class Filtering:
             nodes = nodes.where(fits)
         if lineup.fresh_filters:
             nodes = self._in_turn(lineup.fresh_filters, nodes, None)
-        if cluster.nominated and nodes and (held := self.held_room()):
-            contested = nodes.among(held.rows)
+        if cluster.nominated and nodes and (held := self.held_room()) and any_of(contested := held.touches(nodes)):
             passed = self._in_turn(lineup.filters_reading_pods, nodes.where(contested).supposing(held), None)
             nodes = nodes.where(~contested | nodes.among(passed.rows))
         return nodes
@@ -110,11 +115,12 @@ class Filtering:
         """Those that pass with the pods nominated to them added, and then again without."""
         plugins = self.plan.lineup.filter if plugins is None else plugins
         held, supposition = self.held_room(), nodes.supposition
-        if held is None or not nodes.among(held.rows).any():
+        if held is None or not any_of(held.touches(nodes)):
             return self._in_turn(plugins, nodes, tally)
         nodes = self._in_turn(plugins, nodes.supposing(held + supposition if supposition else held), tally)
         nodes = nodes.supposing(supposition)
-        contested = nodes.among(held.rows)
+        if not any_of(contested := held.touches(nodes)):
+            return nodes
         passed = self._in_turn([each for each in plugins if each.reads_other_pods], nodes.where(contested), tally)
         return nodes.where(~contested | nodes.among(passed.rows))
 
@@ -123,10 +129,12 @@ class Filtering:
         cluster = self.cluster
         if not cluster.nominated:
             return None
-        slots = cluster.pod_table.nominated_from(self.pod.priority)
-        if own := cluster.nominated.get(self.pod.key):
-            slots = slots[slots != own.slot]
-        return cluster.suppose(slots, +1) if len(slots) else None
+        if self._held is None or self._held[0] != cluster.pod_table.version:
+            slots = cluster.pod_table.nominated_from(self.pod.priority)
+            if own := cluster.nominated.get(self.pod.key):
+                slots = slots[slots != own.slot]
+            self._held = cluster.pod_table.version, cluster.suppose(slots, +1) if len(slots) else None
+        return self._held[1]
 
     def rejections(self, plugin: Plugin, nodes: Nodes) -> Sequence[Rejection]:
         state = self.states.get(plugin)
@@ -156,7 +164,7 @@ class Filtering:
                 continue
             rejections = self.rejections(plugin, nodes)
             rejected = any_rejects(rejections)
-            if rejected is not None and rejected[rejected.argmax()]:
+            if rejected is not None and any_of(rejected):
                 if tally is not None:
                     tally.add(plugin, nodes, rejections)
                 nodes = nodes.at((~rejected).nonzero()[0])
@@ -167,3 +175,7 @@ def any_rejects(rejections: Sequence[Rejection], rejected: Mask | None = None) -
     for rejection in rejections:
         rejected = rejection.nodes if rejected is None else rejected | rejection.nodes
     return rejected
+
+
+def _either(some: Mask | None, others: Mask) -> Mask:
+    return others if some is None else some | others

@@ -52,7 +52,10 @@ def _kept(cluster: Cluster, purpose: str, group: Group, shape: Shape) -> Kept:
     key: list[object] = [purpose, group]
     for plugin in group:
         key.append(plugin.cache_key(shape))
-    return cluster.kept(tuple(key), group[0].depends_on)
+    kept = cluster.kept(tuple(key), group[0].depends_on)
+    if shape.users > 1:
+        kept.expect_reuse()
+    return kept
 
 
 def _groups(plugins: Sequence[Plugin]) -> list[Group]:

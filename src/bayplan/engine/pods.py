@@ -52,7 +52,8 @@ class PodTracker:
 
     def _apply_bound(self, pod: Pod, key: str) -> None:
         cluster, node = self._cluster, pod.spec.node_name
-        shape = cluster.shapes.acquire(pod)
+        assumed = cluster.placed.get(key)
+        shape = cluster.shapes.acquire_bound(pod, assumed) if assumed else cluster.shapes.acquire(pod)
         self._drop_pending(key, bound_to=node)
         old = cluster.placed.get(key)
         if old and old.shape is shape and old.node_name == node:

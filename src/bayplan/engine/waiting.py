@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bayplan.engine.pending import Observer, PendingPod
-from bayplan.framework import Event, Hint, Object, OwnPod, Plugin, PodInfo, Shape
+from bayplan.framework import Change, Event, Hint, Object, OwnPod, Plugin, PodInfo, Shape
 
 
 class WaitingPods:
@@ -14,7 +14,7 @@ class WaitingPods:
         self._observer = observer
         self._use_hints = use_hints
         self._by_rejector: dict[Plugin, dict[Shape, dict[PendingPod, None]]] = {}
-        self._hints: dict[Plugin, dict[object, list[Hint]] | None] = {}
+        self._hints: dict[tuple[Plugin, object, Change], list[Hint] | None] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_rejector)
@@ -53,12 +53,17 @@ class WaitingPods:
 
     def _listening(self, plugin: Plugin, event: Event[Any]) -> list[Hint] | None:
         """The plugin's hints for this event; None if it is to wake its pods without asking."""
-        if plugin not in self._hints:
-            self._hints[plugin] = _by_kind(plugin)
-        by_kind = self._hints[plugin]
-        if by_kind is None or (event.kind is OwnPod and not self._use_hints):
+        key = plugin, event.kind, event.change
+        if key not in self._hints:
+            self._hints[key] = self._choose_hints(plugin, event)
+        return self._hints[key]
+
+    def _choose_hints(self, plugin: Plugin, event: Event[Any]) -> list[Hint] | None:
+        every = plugin.hints()
+        if every is None or (event.kind is OwnPod and not self._use_hints):
             return None
-        hints = [hint for hint in by_kind.get(event.kind, by_kind.get(Object, [])) if hint.changes & event.change]
+        of_kind = [hint for hint in every if hint.kind is event.kind] or [hint for hint in every if hint.kind is Object]
+        hints = [hint for hint in of_kind if hint.changes & event.change]
         return hints if self._use_hints or not hints else None
 
     def _helps(self, plugin: Plugin, hints: list[Hint] | None, pod: PodInfo, event: Event[Any]) -> bool:
@@ -71,13 +76,3 @@ class WaitingPods:
         except Exception as error:
             self._observer.plugin_raised(plugin, error)
             return True
-
-
-def _by_kind(plugin: Plugin) -> dict[object, list[Hint]] | None:
-    hints = plugin.hints()
-    if hints is None:
-        return None
-    by_kind: dict[object, list[Hint]] = {}
-    for hint in hints:
-        by_kind.setdefault(hint.kind, []).append(hint)
-    return by_kind

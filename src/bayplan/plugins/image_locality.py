@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayplan.api.node import Node
-from bayplan.framework import MAX_SCORE, Cluster, Index, Ints, NodeCounts, Nodes, Plugin, PodInfo, Shape
+from bayplan.framework import MAX_SCORE, Cluster, Handle, Index, Ints, NodeCounts, Nodes, Plugin, PodInfo, Shape
 
 _LEAST_BYTES = 23 * 2**20
 _MOST_BYTES_PER_CONTAINER = 1000 * 2**20
@@ -20,7 +20,7 @@ class NodeImages(Index):
         self.by_name: dict[str, tuple[int, NodeCounts]] = {}
 
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
-        if old and new and old.status.images == new.status.images:
+        if (old.status.images if old else ()) == (new.status.images if new else ()):
             return
         for name in _sizes(old):
             holders = self.by_name[name][1]
@@ -36,9 +36,12 @@ class NodeImages(Index):
 class ImageLocality(Plugin):
     name = "ImageLocality"
 
+    def __init__(self, args: object, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._held = self.cluster.index(NodeImages).by_name
+
     def concerns(self, shape: Shape) -> bool:
-        held = self.cluster.index(NodeImages).by_name
-        return bool(held) and not held.keys().isdisjoint(shape.parsed(_images))
+        return bool(self._held) and not self._held.keys().isdisjoint(shape.parsed(_images))
 
     def score(self, pod: PodInfo, nodes: Nodes, state: None) -> Ints | int:
         if not self.concerns(pod.shape):
@@ -48,7 +51,7 @@ class ImageLocality(Plugin):
 
     def _scores_by_row(self, images: tuple[str, ...]) -> Ints:
         held = np.zeros(self.cluster.node_table.capacity, np.int64)
-        for size, holders in filter(None, map(self.cluster.index(NodeImages).by_name.get, images)):
+        for size, holders in filter(None, map(self._held.get, images)):
             held[holders.rows] += int(size * (len(holders.rows) / len(self.cluster.nodes)))
         most = _MOST_BYTES_PER_CONTAINER * len(images)
         scores: Ints = MAX_SCORE * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)

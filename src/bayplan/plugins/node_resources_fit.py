@@ -64,8 +64,7 @@ class NodeResourcesFit(Plugin):
     def filter(self, pod: PodInfo, nodes: Nodes, state: Needs) -> list[Rejection]:
         shortages = []
         for resource, needed in state:
-            short = nodes.free(resource) < needed
-            if nodes.size and short[short.argmax()]:
+            if (short := nodes.short_of(resource, needed)) is not None:
                 shortages.append(_shortage(nodes, resource, needed, short))
         return shortages
 

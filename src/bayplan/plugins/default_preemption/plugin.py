@@ -11,7 +11,7 @@ import numpy as np
 
 from bayplan.api.policy import PodDisruptionBudget
 from bayplan.config.plugin_args import DefaultPreemptionArgs
-from bayplan.framework import Failure, Plugin, PodInfo, Remedy, unavailable_message
+from bayplan.framework import Failure, Ints, Plugin, PodInfo, Remedy, unavailable_message
 from bayplan.plugins.default_preemption.victims import NO_VICTIMS, NOBODY, Victims, cheapest, select_victims
 
 
@@ -38,11 +38,11 @@ class DefaultPreemption(Plugin):
         cluster, potential = self.cluster, failure.resolvable
         reasons = Counter({"Preemption is not helpful for scheduling": len(cluster.nodes) - len(potential)})
         has_lower = potential and cluster.pod_table.any_placed_below(pod.priority)
-        victims = self._search(failure, pod.priority, reasons) if has_lower else None
-        if victims is None or not len(victims.slots):
+        victims, violations = self._search(failure, pod.priority, reasons) if has_lower else (NOBODY, NOBODY.slots)
+        if not len(victims.slots):
             reasons[NO_VICTIMS] += 0 if has_lower else len(potential)
             return Remedy(f"preemption: {unavailable_message(len(cluster.nodes), reasons)}", nominate="")
-        chosen = cheapest(cluster, victims, victims.violations(cluster), self.handle.random)
+        chosen = cheapest(cluster, victims, violations, self.handle.random)
         return Preemption(nominate=chosen[0].node_name, victims=chosen, final=True, candidates=victims)
 
     def _precedes_dynamic_resources(self, failure: Failure) -> bool:
@@ -63,8 +63,11 @@ class DefaultPreemption(Plugin):
         share = potential * self.args.min_candidate_nodes_percentage // 100
         return max(share, self.args.min_candidate_nodes_absolute, 1)
 
-    def _search(self, failure: Failure, priority: int, reasons: Counter[str]) -> Victims:
-        """Try nodes in a random order, until there are enough candidates and one of them breaks no budget."""
+    def _search(self, failure: Failure, priority: int, reasons: Counter[str]) -> tuple[Victims, Ints]:
+        """Try nodes in a random order, until there are enough candidates and one of them breaks no budget.
+
+        It gives their victims, and how many of each node's break one.
+        """
         nodes = failure.resolvable
         wanted = self._wanted(len(nodes))
         found, tried = NOBODY, 0
@@ -80,7 +83,7 @@ class DefaultPreemption(Plugin):
             violations = found.violations(self.cluster)
             if len(violations) >= wanted and not violations.all():
                 break
-        return found
+        return found, violations
 
 
 def _random_order(count: int, random: Random) -> tuple[int, int]:

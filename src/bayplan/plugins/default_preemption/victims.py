@@ -10,6 +10,7 @@ import numpy as np
 
 from bayplan.framework import Cluster, Failure, Ints, Mask, Nodes, PodInfo
 from bayplan.plugins.default_preemption.budgets import Budgets, starts_run, turns
+from bayplan.plugins.scoring import highest
 
 
 class Victims(NamedTuple):
@@ -19,6 +20,8 @@ class Victims(NamedTuple):
     violating: Mask
 
     def joined(self, other: Victims) -> Victims:
+        if not len(self.slots):
+            return other
         return Victims(np.concatenate((self.slots, other.slots)), np.concatenate((self.violating, other.violating)))
 
     def first_of_each_node(self, cluster: Cluster) -> Ints:
@@ -49,11 +52,13 @@ def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, priority: i
     if violating.any():
         turn[np.lexsort((~violating, rows))] = turn.copy()
     gone = np.ones(len(slots), np.bool_)
-    for this_turn in range(turn.max(initial=-1) + 1):
+    for this_turn in range(highest(turn) + 1 if len(turn) else 0):
         returning = (turn == this_turn).nonzero()[0]
         gone[returning] = False
         trial = cluster.nodes_at(rows[returning]).supposing(cluster.suppose(slots[gone], -1))
-        gone[returning] = ~trial.among(failure.still_fitting(trial).rows)
+        fitting = failure.still_fitting(trial)
+        if fitting.size < trial.size:
+            gone[returning] = ~trial.among(fitting.rows) if fitting.size else True
     return Victims(slots[gone], violating[gone])
 
 
@@ -77,7 +82,8 @@ def cheapest(cluster: Cluster, victims: Victims, violations: Ints, random: Rando
     )
     tied = np.arange(len(firsts))
     for cost in costs:
-        tied = tied[cost[tied] == cost[tied].min()]
+        contending = cost if len(tied) == len(cost) else cost[tied]
+        tied = tied[contending == contending[contending.argmin()]]
     chosen = tied[random.randrange(len(tied))]
     return tuple(table.by_slot[slot] for slot in victims.slots[firsts[chosen] : firsts[chosen] + counts[chosen]])
 
