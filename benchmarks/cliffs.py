@@ -44,7 +44,8 @@ def _label_values(node_count, count):
 
 
 def _unschedulable(node_count, count):
-    waiting = [pod(f"huge-{i}", f"app-{i % 100}", str(100 + i % 100)) for i in range(count)]
+    """Each has a label of its own, as a StatefulSet's pods do, and one of a hundred sizes."""
+    waiting = [pod(f"huge-{i}", f"app-{i}", str(100 + i % 100)) for i in range(count)]
     return nodes(node_count) + waiting, lambda name, _: pod(name, "web")
 
 

@@ -164,6 +164,27 @@ def test_pods_of_one_shape_share_a_hints_answer():
     assert len(asked) == 2
 
 
+def test_pods_of_different_shapes_share_a_hints_answer_if_the_plugin_reads_the_same_of_them():
+    asked = []
+
+    class Never(Plugin):
+        name = "Never"
+
+        def cache_key(self, shape):
+            return shape.requests["cpu"]
+
+        def filter(self, pod, nodes, state):
+            return nodes.everywhere(False)
+
+        def hints(self):
+            return [Hint(Node, Change.ADD, lambda pod, event: asked.append(pod.requests["cpu"]))]
+
+    pods = [pod(f"pod-{number}", "12"[number % 2], labels={"index": str(number)}) for number in range(50)]
+    Harness(node("a"), *pods, **enabling(Never)).run().add(node("b"))
+
+    assert sorted(asked) == [1000, 2000]
+
+
 def test_a_node_with_an_unreadable_pod_takes_no_more():
     cluster = Harness(node("a"))
     cluster.engine.quarantine("default/strange", "a")

@@ -1,46 +1,50 @@
-"""The pods that wait for an event, filed so that an event costs one hint for each shape, not for each pod."""
+"""The pods that wait for an event, filed so that an event costs one hint for each group of alike pods, not each pod."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from bayplan.engine.pending import Observer, PendingPod
-from bayplan.framework import Change, Event, Hint, Object, OwnPod, Plugin, PodInfo, Shape
+from bayplan.framework import Change, Event, Hint, Object, OwnPod, Plugin, PodInfo
 
 
 class WaitingPods:
     def __init__(self, observer: Observer, *, use_hints: bool) -> None:
         self._observer = observer
         self._use_hints = use_hints
-        self._by_rejector: dict[Plugin, dict[Shape, dict[PendingPod, None]]] = {}
+        self._by_rejector: dict[Plugin, dict[Hashable, dict[PendingPod, None]]] = {}
+        self._filed_under: dict[PendingPod, list[tuple[Plugin, Hashable]]] = {}
         self._hints: dict[tuple[Plugin, object, Change], list[Hint] | None] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_rejector)
 
     def add(self, pending: PendingPod) -> None:
-        for plugin in pending.rejectors:
-            self._by_rejector.setdefault(plugin, {}).setdefault(pending.pod.shape, {})[pending] = None
+        """Pods are alike to a plugin if it reads the same of them, and they may preempt the same pods."""
+        shape, places = pending.pod.shape, self._filed_under.setdefault(pending, [])
+        for plugin in dict.fromkeys(pending.rejectors):
+            key = plugin.cache_key(shape), shape.priority, shape.spec.preemption_policy
+            self._by_rejector.setdefault(plugin, {}).setdefault(key, {})[pending] = None
+            places.append((plugin, key))
 
     def remove(self, pending: PendingPod) -> None:
-        shape = pending.pod.shape
-        for plugin in pending.rejectors:
-            shapes = self._by_rejector[plugin]
-            del shapes[shape][pending]
-            if not shapes[shape]:
-                del shapes[shape]
-            if not shapes:
+        for plugin, key in self._filed_under.pop(pending):
+            groups = self._by_rejector[plugin]
+            del groups[key][pending]
+            if not groups[key]:
+                del groups[key]
+            if not groups:
                 del self._by_rejector[plugin]
 
     def helped_by(self, event: Event[Any]) -> dict[PendingPod, Plugin]:
         """The pods to wake, each with the first rejector that says so."""
         helped: dict[PendingPod, Plugin] = {}
-        for plugin, shapes in self._by_rejector.items():
+        for plugin, groups in self._by_rejector.items():
             hints = self._listening(plugin, event)
             if hints == []:
                 continue
-            for pods in shapes.values():
+            for pods in groups.values():
                 if self._helps(plugin, hints, next(iter(pods)).pod, event):
                     helped |= {pending: plugin for pending in pods if pending not in helped}
         return helped

@@ -76,7 +76,7 @@ class Plugin:
         return True
 
     def cache_key(self, shape: Shape) -> Hashable:
-        """All that is read of the pod. Narrow it, and pods of different shapes share their answers."""
+        """All that `filter`, `score` and hints read of the pod. Narrow it, and different shapes share answers."""
         return shape.key
 
     def hints(self) -> Sequence[Hint] | None:

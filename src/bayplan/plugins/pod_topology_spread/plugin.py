@@ -91,7 +91,13 @@ class PodTopologySpread(Plugin):
             crowding += self._crowding(pod, nodes, constraint)
         raw = rounded(crowding)
         least, most = extremes(raw)
-        return MAX_SCORE * (most + least - raw) // most if most > least else MAX_SCORE
+        if most == least:
+            return MAX_SCORE
+        if most > nodes.size:
+            return MAX_SCORE * (most + least - raw) // most
+        # Dividing is slow, and there are far fewer raw scores than nodes.
+        scores: Ints = (MAX_SCORE * (most + least - np.arange(most + 1)) // most)[raw]
+        return scores
 
     def _crowding(self, pod: PodInfo, nodes: Nodes, constraint: Constraint) -> Floats:
         """count × ln(size + 2) + (maxSkew − 1), and 0 for a node without the key."""
