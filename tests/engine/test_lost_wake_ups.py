@@ -18,6 +18,20 @@ SETTINGS_OF = {
     "PodTopologySpread": ["spread", "default spread"],
     "InterPodAffinity": ["pod affinity"],
 }
+# Where the search for a seed that needs the hint begins. This only saves time: it goes on from there.
+TELLING_SEEDS = {
+    "NodeUnschedulable-OwnPod": 12,
+    "TaintToleration-OwnPod": 88,
+    "NodePorts-Node": 3,
+    "NodePorts-OwnPod": 9,
+    "NodeResourcesFit-OwnPod": 15,
+    "PodTopologySpread-Pod": 9,
+    "PodTopologySpread-OwnPod": 22,
+    "InterPodAffinity-Pod": 3,
+    "InterPodAffinity-Node": 6,
+    "InterPodAffinity-Namespace": 9,
+    "InterPodAffinity-OwnPod": 33,
+}
 
 
 def stranded_pod(seed, rules, priorities=(0,), gates=None):
@@ -60,13 +74,14 @@ def every_hint():
         for number, hint in enumerate(profile.plugins[name].hints()):
             # These two are the ReplicaSet's hint over again, and the world has neither.
             if hint.kind.__name__ not in ("ReplicationController", "StatefulSet"):
-                yield pytest.param(name, number, id=f"{name}-{hint.kind.__name__}")
+                label = f"{name}-{hint.kind.__name__}"
+                yield pytest.param(name, number, TELLING_SEEDS.get(label, 0), id=label)
 
 
-@pytest.mark.parametrize(("name", "number"), list(every_hint()))
-def test_breaking_any_one_hint_is_noticed(name, number, monkeypatch):
+@pytest.mark.parametrize(("name", "number", "first_seed"), list(every_hint()))
+def test_breaking_any_one_hint_is_noticed(name, number, first_seed, monkeypatch):
     plugin = next(each for each in BUILT_IN if each.name == name)
     hints = plugin.hints
     monkeypatch.setattr(plugin, "hints", lambda self: [h for at, h in enumerate(hints(self)) if at != number])
 
-    assert any(stranded_pod(seed, [rule]) for seed in range(200) for rule in SETTINGS_OF[name])
+    assert any(stranded_pod(seed, [rule]) for seed in range(first_seed, first_seed + 200) for rule in SETTINGS_OF[name])

@@ -238,3 +238,37 @@ def test_coscheduling_needs_nothing_that_users_do_not_have():
 
     assert {each.module for each in ours} == {"bayplan.framework"}
     assert {name.name for each in ours for name in each.names} <= set(framework.__all__)
+
+
+def test_a_plugin_is_asked_only_about_the_pods_that_it_concerns_and_may_come_to_concern_more():
+    asked = []
+
+    class Reserved(Plugin):
+        name = "Reserved"
+
+        def concerns(self, shape):
+            return any(each.labels.get("closed-to") == shape.labels["team"] for each in self.cluster.nodes)
+
+        def filter_node(self, pod, node):
+            asked.append(pod.name)
+            return node.labels.get("closed-to") != pod.labels["team"]
+
+    harness = harness_with(Reserved, node("a"), pod("first", labels={"team": "red"})).run()
+    assert harness.node_of("first") == "a" and not asked
+
+    harness.patch("Node", "a", metadata={"labels": {"closed-to": "red"}})
+    harness.add(pod("second", labels={"team": "red"}), pod("other", labels={"team": "blue"})).run()
+    assert (harness.node_of("second"), harness.node_of("other"), set(asked)) == (None, "a", {"second"})
+
+
+def test_a_plugin_whose_concerns_is_broken_is_still_obeyed():
+    class Forgetful(Plugin):
+        name = "Forgetful"
+
+        def concerns(self, shape):
+            return shape.labels["missing"]
+
+        def filter_node(self, pod, node):
+            return node.name == "b"
+
+    assert harness_with(Forgetful, node("a", cpu="64"), node("b"), pod("web", "1")).run().node_of("web") == "b"

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from bayplan.api.node import BLOCKING_EFFECTS, untolerated
-from bayplan.api.resources import Amounts, amounts
+from bayplan.api.resources import CPU, MEMORY, Amounts, amounts
 from bayplan.cluster.node_table import NodeInfo
 from bayplan.cluster.state import Cluster
 
@@ -35,6 +35,12 @@ def _validate_row(cluster: Cluster, info: NodeInfo) -> None:
     free.subtract(_total([pod.shape.placed_requests for pod in info.pods]))
     assert table.free.row(row) == {name: amount for name, amount in free.items() if amount}
     assert table.scored.row(row) == _total([pod.shape.placed_scoring_requests for pod in info.pods])
+    for name in (CPU, MEMORY):
+        if doubles := table.doubles(name):
+            offered = info.allocatable.get(name, 0)
+            assert doubles.divisor[row] == max(offered, 1)
+            assert doubles.requested[row] == offered - table.free[name][row]
+            assert doubles.hundredfold_left[row] == (offered - table.scored[name][row]) * 100
     assert table.unschedulable[row] == node.spec.unschedulable
     blocking = table.taints.untolerated(slice(row, row + 1), (), BLOCKING_EFFECTS)
     assert blocking[0] == len(untolerated(node.spec.taints, ()))
