@@ -127,3 +127,16 @@ def test_the_one_candidate_among_many_nodes_is_found_beyond_the_sample():
     pinned = [low(f"pinned-{number}", "3", on=f"n{number}", priority=99) for number in range(299)]
 
     assert Harness(*nodes, *small, *pinned).explain(pod("urgent", "4", priority=10)).remedy.nominate == "n299"
+
+
+def test_a_failed_eviction_does_not_unsay_another_of_the_same_victim():
+    preemptors = pod("first", "2", priority=10), pod("second", "2", priority=10)
+    cluster = Harness(node("a"), low("old", "4", priority=1), *preemptors, hold=[Evict]).run()
+    refused, carried_out = cluster.held
+    cluster.delete("Pod", "first")
+    cluster.engine.failed(refused, WriteError("refused", 403))
+    cluster.engine.succeeded(carried_out)  # the watch has yet to show it
+    cluster.add(low("cheaper", "4", on="b"), node("b")).run()
+
+    assert cluster.attempts["second"] == 2
+    assert (cluster.nomination_of("second"), cluster.held) == ("a", [refused, carried_out])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -40,8 +40,8 @@ class Context:
         self.actions: deque[Action] = deque()
         self.tasks = Tasks(self.actions)
         self.permits: dict[str, Permit] = {}
-        # The keys of the pods whose eviction has been asked for.
-        self.victims: set[str] = set()
+        # By a pod's key, how many evictions of it have been asked for and have not failed.
+        self.victims: Counter[str] = Counter()
         # What plugins asked for in mid-call, to be done once no attempt is running.
         self.deferred: deque[Callable[[], None]] = deque()
         self.profiles: dict[str, Profile] = {}

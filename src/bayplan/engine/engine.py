@@ -15,6 +15,7 @@ Any call may add to `actions`, not only `step`.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -206,7 +207,7 @@ class Engine:
         context = self._context
         if type(action) is Evict:
             if error:
-                context.victims.difference_update(victim.key for victim in action.victims)
+                context.victims -= Counter(victim.key for victim in action.victims)
             pending = self.queue.pods.get(action.preemptor.key)
             if pending and pending.pod.object.metadata.uid == action.preemptor.metadata.uid:
                 self.queue.evictions_ended(pending, failed=error is not None)

@@ -42,7 +42,7 @@ class PodTracker:
 
     def remove(self, key: str) -> None:
         self._drop_pending(key)
-        self._context.victims.discard(key)
+        self._context.victims.pop(key, None)
         if old := self._cluster.placed.get(key) or self._cluster.nominated.get(key):
             self._context.move_pod(old, None)
 
