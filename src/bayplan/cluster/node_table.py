@@ -7,14 +7,14 @@ Such a row is not `present`: it has no labels or room, and no plugin is shown it
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 import numpy as np
 
 from bayplan.api.meta import Labels
 from bayplan.api.node import Node
-from bayplan.api.resources import Amounts, amounts
+from bayplan.api.resources import MOST_AMOUNT, Amounts, amounts
 from bayplan.cluster.arrays import Mask, Slots, grown
 from bayplan.cluster.changes import ChangeLog
 from bayplan.cluster.labels import LabelColumns
@@ -113,6 +113,7 @@ class NodeTable:
         self.free = ResourceColumns()
         self.scored = ResourceColumns()
         self._doubles: dict[str, Doubles] = {}
+        self._free_everywhere: Amounts = {}
         # How many nodes have some of each resource, and the most that any has had.
         self.offering: Counter[str] = Counter()
         self.largest: Amounts = {}
@@ -126,6 +127,14 @@ class NodeTable:
             doubles = Doubles(self.allocatable[resource], self.free[resource], self.scored[resource])
             self._doubles[resource] = doubles
         return doubles
+
+    def free_everywhere(self, resource: str) -> int:
+        """An amount that every node has free. It is not raised as pods leave, so it may be less than the least."""
+        least = self._free_everywhere.get(resource)
+        if least is None:
+            least = int(self.free[resource].min(where=self.present, initial=MOST_AMOUNT))
+            self._free_everywhere[resource] = least
+        return least
 
     def claim(self, name: str) -> NodeInfo:
         """The row with this name, made if need be."""
@@ -159,11 +168,20 @@ class NodeTable:
 
     def count_pod(self, info: NodeInfo, pod: PodInfo, sign: int) -> None:
         info.count(pod, sign)
-        self.free.write_difference(info.row, info.allocatable, info.requested, pod.shape.placed_requests)
+        self._write_free(info, pod.shape.placed_requests)
         self.scored.write(info.row, info.scored, pod.shape.placed_scoring_requests)
         if self._doubles:
             self._write_doubles(info)
         self.all_changes.touch(info.row)
+
+    def _write_free(self, info: NodeInfo, names: Iterable[str]) -> None:
+        bounds = self._free_everywhere
+        for name in names:
+            requested = info.requested.get(name, 0)
+            free = info.allocatable.get(name, 0) - (requested if requested < MOST_AMOUNT else MOST_AMOUNT)
+            self.free.writable(name)[info.row] = free
+            if free < bounds.get(name, free):
+                bounds[name] = free
 
     def _write_doubles(self, info: NodeInfo) -> None:
         for name, doubles in self._doubles.items():
@@ -173,7 +191,6 @@ class NodeTable:
     def _set_allocatable(self, info: NodeInfo, allocatable: Amounts) -> None:
         names = info.allocatable | allocatable
         self.allocatable.write(info.row, allocatable, names)
-        self.free.write_difference(info.row, allocatable, info.requested, names)
         for name in info.allocatable:
             self.offering[name] -= 1
         for name, amount in allocatable.items():
@@ -183,7 +200,8 @@ class NodeTable:
                 self._doubles.pop(name, None)
         for name, doubles in self._doubles.items():
             doubles.divisor[info.row] = allocatable.get(name, 1)
-        info.allocatable, info.resources_key = allocatable, b""
+        info.allocatable, info.resources_key, self._free_everywhere = allocatable, b"", {}
+        self._write_free(info, names)
         self._write_doubles(info)
 
     def _grow(self, capacity: int) -> None:

@@ -162,6 +162,8 @@ class Nodes:
         """Those with less than this free; None if there is none."""
         supposed = self.supposition
         if supposed is None or supposed.only_frees:
+            if needed <= self._table.free_everywhere(resource):
+                return None
             short = self._table.free[resource][self.index] < needed
             if not any_of(short):
                 return None
@@ -169,6 +171,10 @@ class Nodes:
                 return short
         short = self.free(resource) < needed
         return short if any_of(short) else None
+
+    def all_have_free(self, resource: str, amount: int) -> bool:
+        """True only if every node of the cluster has this much free, as it stands."""
+        return amount <= self._table.free_everywhere(resource)
 
     def doubles(self, resource: str) -> Doubles | None:
         """For scoring: every row's amounts, to be read at `index`. None where only integers will do."""

@@ -32,19 +32,14 @@ class ResourceColumns:
     def write(self, row: int, amounts: Amounts, names: Iterable[str]) -> None:
         """Copy the named amounts, zero where absent, into the row."""
         for name in names:
-            column = self._by_name.get(name)
-            if column is None:
-                column = self._by_name[name] = ints(self.capacity)
             amount = amounts.get(name, 0)
-            column[row] = amount if amount < MOST_AMOUNT else MOST_AMOUNT
+            self.writable(name)[row] = amount if amount < MOST_AMOUNT else MOST_AMOUNT
 
-    def write_difference(self, row: int, offered: Amounts, taken: Amounts, names: Iterable[str]) -> None:
-        for name in names:
-            column = self._by_name.get(name)
-            if column is None:
-                column = self._by_name[name] = ints(self.capacity)
-            amount = taken.get(name, 0)
-            column[row] = offered.get(name, 0) - (amount if amount < MOST_AMOUNT else MOST_AMOUNT)
+    def writable(self, name: str) -> Ints:
+        column = self._by_name.get(name)
+        if column is None:
+            column = self._by_name[name] = ints(self.capacity)
+        return column
 
     def row(self, row: int) -> Amounts:
         return {name: int(column[row]) for name, column in self._by_name.items() if column[row]}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bayplan.api.meta import Labels
 from bayplan.api.pod import Pod, PodSpec
-from bayplan.api.resources import PODS, Amounts, placed_scoring_requests, pod_requests, scoring_requests
+from bayplan.api.resources import CPU, MEMORY, PODS, Amounts, placed_scoring_requests, pod_requests, scoring_requests
 from bayplan.cluster.arrays import Slots
 from bayplan.cluster.resources import ResourceColumns
 
@@ -50,9 +50,12 @@ class Shape:
         self.priority = spec.priority or 0
         status = pod.status if pod.status.container_statuses or pod.status.init_container_statuses else None
         # A pod also takes one of its node's `pods`.
-        self.requests: Amounts = pod_requests(spec) | {PODS: 1}
+        requests = pod_requests(spec)
+        self.requests: Amounts = requests | {PODS: 1}
         self.placed_requests = pod_requests(spec, status) | {PODS: 1} if status else self.requests
-        self.placed_scoring_requests = placed_scoring_requests(spec, status)
+        self.placed_scoring_requests = (
+            placed_scoring_requests(spec, status) if status or _needs_scoring_defaults(spec) else requests
+        )
         # Mostly the same, but an incoming pod is scored without its resize status and pod-level requests.
         self.scoring_requests = (
             scoring_requests(spec) if status or spec.resources.requests else self.placed_scoring_requests
@@ -180,6 +183,13 @@ class Shapes:
         if self._annotations:
             parts.append([metadata.annotations.get(name) for name in self._annotations])
         return _encode(parts)
+
+
+def _needs_scoring_defaults(spec: PodSpec) -> bool:
+    for container in spec.containers + spec.init_containers:
+        if CPU not in container.resources.requests or MEMORY not in container.resources.requests:
+            return True
+    return False
 
 
 def _scheduling_spec(spec: PodSpec) -> PodSpec:

@@ -24,6 +24,8 @@ def validate(cluster: Cluster) -> None:
     assert cluster.nominated == {key: pod for info in table.by_name.values() for key, pod in info.nominees.items()}
     for info in table.by_name.values():
         _validate_row(cluster, info)
+    for name in table.offering:
+        assert (cluster.nodes.free(name) >= table.free_everywhere(name)).all()
     _validate_pods(cluster)
 
 

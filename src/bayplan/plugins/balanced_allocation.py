@@ -68,7 +68,8 @@ def _used_share(nodes: Nodes, resource: str, incoming: int) -> Floats:
         return exact
     divisor = doubles.divisor[nodes.index]
     share = doubles.requested[nodes.index] + float(incoming)
-    np.minimum(share, divisor, out=share)
+    if not nodes.all_have_free(resource, incoming):
+        np.minimum(share, divisor, out=share)
     share /= divisor
     return share
 

@@ -30,6 +30,7 @@ from bayplan.framework import (
     Rejection,
     Remedy,
     Requests,
+    Shape,
     Skip,
     Unschedulable,
 )
@@ -68,6 +69,9 @@ class DynamicResources(Plugin):
         super().__init__(args, handle)
         self._claims = self.cluster.index(Claims)
         self._allocators = Allocators(self._claims.pools, steps_per_node(args.filter_timeout))
+
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.spec.resource_claims)
 
     def hints(self) -> Sequence[Hint]:
         return (

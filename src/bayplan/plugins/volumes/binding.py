@@ -30,6 +30,7 @@ from bayplan.framework import (
     PodInfo,
     Rejection,
     Requests,
+    Shape,
     Skip,
     Unschedulable,
 )
@@ -64,6 +65,9 @@ class VolumeBinding(Plugin):
         super().__init__(args, handle)
         self._inventory = self.cluster.index(Inventory)
         self._shape = shape_scores(args.shape) if args.shape else None
+
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.spec.volumes)
 
     # Filter
 

@@ -10,7 +10,21 @@ from bayplan.api.meta import Object
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
-from bayplan.framework import SKIP, Change, Event, Handle, Hint, Ints, Mask, Nodes, Plugin, PodInfo, Rejection, Skip
+from bayplan.framework import (
+    SKIP,
+    Change,
+    Event,
+    Handle,
+    Hint,
+    Ints,
+    Mask,
+    Nodes,
+    Plugin,
+    PodInfo,
+    Rejection,
+    Shape,
+    Skip,
+)
 from bayplan.plugins.volumes.attachments import AttachedDisks, Disk, Lookup
 from bayplan.plugins.volumes.claims import claim_keys, claim_not_found, hints_on_own_claims
 from bayplan.plugins.volumes.csi_nodes import NO_LIMIT, CSINodes, attach_limits, migrated_plugins
@@ -24,6 +38,9 @@ class NodeVolumeLimits(Plugin):
     def __init__(self, args: Any, handle: Handle) -> None:
         super().__init__(args, handle)
         self._csi_nodes = self.cluster.index(CSINodes)
+
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.spec.volumes)
 
     def pre_filter(self, pod: PodInfo) -> Skip | None:
         return None if pod.shape.spec.volumes else SKIP

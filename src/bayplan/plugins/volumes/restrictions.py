@@ -100,6 +100,9 @@ class VolumeRestrictions(Plugin):
     name = "VolumeRestrictions"
     kinds = (PersistentVolumeClaim,)
 
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.spec.volumes)
+
     def pre_filter(self, pod: PodInfo) -> list[str] | Unschedulable | Skip:
         if not pod.shape.spec.volumes:
             return SKIP

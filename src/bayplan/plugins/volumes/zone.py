@@ -10,7 +10,7 @@ from bayplan.api.meta import BETA_REGION_LABEL, BETA_ZONE_LABEL, REGION_LABEL, Z
 from bayplan.api.node import Node
 from bayplan.api.selectors import Requirement, Selector
 from bayplan.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from bayplan.framework import SKIP, Change, Hint, Mask, Nodes, Plugin, PodInfo, Rejection, Skip, Unschedulable
+from bayplan.framework import SKIP, Change, Hint, Mask, Nodes, Plugin, PodInfo, Rejection, Shape, Skip, Unschedulable
 from bayplan.plugins.volumes.claims import claim_not_found, hints_on_own_claims, named_claims
 from bayplan.plugins.volumes.in_tree import ZONE_SEPARATOR
 from bayplan.plugins.volumes.reach import Reach, describe_node, within
@@ -39,6 +39,9 @@ class VolumeZone(Plugin):
     reads_other_pods = False
     kinds = (StorageClass, PersistentVolume, PersistentVolumeClaim)
     optional_points = ("preFilter",)
+
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.spec.volumes)
 
     def pre_filter(self, pod: PodInfo) -> list[Confinement] | Unschedulable | Skip:
         if not pod.shape.spec.volumes:
