@@ -7,6 +7,7 @@ import contextlib
 import http.client
 import json
 import secrets
+import select
 import shutil
 import socket
 import ssl
@@ -159,6 +160,8 @@ class ControlPlane:
         if not hasattr(self._thread, "connection"):
             context = ssl.create_default_context(cafile=self.ca_file)
             self._thread.connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=90)
+        elif _was_closed(self._thread.connection):
+            self._thread.connection.close()
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": media_type}
         try:
@@ -268,6 +271,11 @@ class ControlPlane:
         self._apiserver = self.spawn("kube-apiserver", command)
         wait_for(lambda: self._apiserver.poll() is not None or self.call("GET", "/readyz"), "ready API server", 120)
         assert self._apiserver.poll() is None, (self.folder / "kube-apiserver.log").read_text()[-2000:]
+
+
+def _was_closed(connection):
+    """An idle connection has nothing to read, unless the server has hung up on it."""
+    return connection.sock is not None and bool(select.select([connection.sock], [], [], 0)[0])
 
 
 @contextlib.contextmanager
