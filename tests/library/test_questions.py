@@ -140,3 +140,13 @@ def test_a_feature_gate_changes_the_placement():
 def test_a_mistake_is_an_input_error(mistake, message):
     with pytest.raises(bayplan.InputError, match=message):
         mistake()
+
+
+def test_changing_a_results_lists_changes_neither_its_text_nor_its_json(shop):
+    untouched, changed = shop.drain("worker-3"), shop.drain("worker-3")
+
+    changed.pods.clear()
+    changed.blocked.clear()
+
+    assert str(changed) == str(untouched)
+    assert untimed(changed.json()) == untimed(untouched.json())

@@ -1,6 +1,7 @@
+import math
+import random
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from bayplan.api.errors import InputError
 from bayplan.offline.timeline import read_timeline
@@ -54,56 +55,51 @@ def test_steps_are_played_in_the_order_of_their_times(tmp_path):
     assert [(step.at, str(step.change.target)) for step in steps] == [(20, "Pod shop/x"), (90, "Node a")]
 
 
-WORDS = st.sampled_from(
-    [
-        "kind",
-        "metadata",
-        "name",
-        "namespace",
-        "uid",
-        "labels",
-        "annotations",
-        "spec",
-        "status",
-        "replicas",
-        "nodeName",
-        "template",
-        "capacity",
-        "cpu",
-        "phase",
-        "Failed",
-        "startTime",
-        "a",
-        "1s",
-        "",
-        "bayplan/run-for",
-        "bayplan/replicas",
-    ]
-)
-SCALARS = st.none() | st.booleans() | st.integers(-2, 3) | st.floats() | WORDS
-JUNK = st.recursive(
-    SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3), max_leaves=6
-)
-TARGETS = st.sampled_from(
-    [named("Pod", "web-1"), named("Pod", "waiting"), named("Node", "a"), named("Deployment", "api")]
-)
-PARTS = st.dictionaries(st.sampled_from(["spec", "status"]), st.dictionaries(WORDS, JUNK, max_size=2))
-BODIES = st.builds(dict.__or__, TARGETS, PARTS) | st.sampled_from(CLUSTER) | JUNK
-STEPS = st.builds(
-    lambda at, verb, body, grace: {"at": at, verb: body, "gracePeriodSeconds": grace},
-    st.just("1s") | st.integers(0, 9) | SCALARS,
-    st.sampled_from(["apply", "patch", "delete"]),
-    BODIES,
-    st.none() | st.integers(0, 9) | SCALARS,
-)
+WORDS = [
+    *("kind", "metadata", "name", "namespace", "uid", "labels", "annotations", "spec", "status", "replicas"),
+    *("nodeName", "template", "capacity", "cpu", "phase", "Failed", "startTime", "a", "1s", ""),
+    *("bayplan/run-for", "bayplan/replicas"),
+]
+ODD_SCALARS = [None, True, False, *range(-2, 4), -0.0, 0.5, 5e-324, 1e18, 1e308, math.inf, -math.inf, math.nan]
+TARGETS = [named("Pod", "web-1"), named("Pod", "waiting"), named("Node", "a"), named("Deployment", "api")]
 
 
-@settings(max_examples=300)
-@given(st.lists(STEPS | JUNK, max_size=3))
-def test_any_timeline_is_played_or_refused_with_its_step_named(steps):
-    try:
-        result = simulated(*CLUSTER, steps=steps)
-    except InputError as error:
-        assert str(error).startswith("events.yaml: step ")
-    else:
-        assert all(each.node or each.message for each in result.pods)
+class Dice(random.Random):
+    def scalar(self):
+        return self.choice(self.choice([WORDS, ODD_SCALARS]))
+
+    def mapping(self, depth):
+        return {word: self.junk(depth - 1) for word in self.sample(WORDS, self.randint(0, 3))}
+
+    def junk(self, depth=3):
+        if depth <= 0 or self.random() < 0.5:
+            return self.scalar()
+        return self.choice([self.mapping(depth), [self.junk(depth - 1) for _ in range(self.randint(0, 2))]])
+
+    def mostly(self, usual):
+        """One fault ends a timeline, so too many would leave most of it unplayed."""
+        return usual if self.random() < 0.9 else self.junk()
+
+    def step(self):
+        parts = {part: self.mapping(3) for part in self.sample(["spec", "status"], self.randint(0, 2))}
+        body = self.choice([self.choice(TARGETS) | parts, self.choice(CLUSTER)])
+        return {
+            "at": self.mostly(self.choice(["1s", self.randint(0, 9)])),
+            self.choice(["apply", "patch", "delete"]): self.mostly(body),
+            "gracePeriodSeconds": self.mostly(self.choice([None, self.randint(0, 9)])),
+        }
+
+
+def test_any_timeline_is_played_or_refused_with_its_step_named():
+    played = 0
+    for seed in range(300):
+        dice = Dice(seed)
+        steps = [dice.mostly(dice.step()) for _ in range(dice.randint(1, 3))]
+        try:
+            result = simulated(*CLUSTER, steps=steps)
+        except InputError as error:
+            assert str(error).startswith("events.yaml: step "), steps
+        else:
+            assert all(each.node or each.message for each in result.pods), steps
+            played += 1
+    assert 50 < played < 250

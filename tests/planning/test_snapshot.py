@@ -47,16 +47,14 @@ def new_names(plain, anonymous):
     return {key_of(old): key_of(new) for old, new in pairs if old["kind"] in ("Node", "Pod")}
 
 
-def decisions(path, *flags, rename=lambda name: name):
+def decisions(path, rename=lambda name: name, **options):
     """What `explain` makes of each pending pod, less the wording, which has names in it."""
-    outcome = bayplan("explain", "-f", path, *flags, "-o", "json")
-    assert outcome.status in (0, 1), outcome.err
     return {
-        rename(each["pod"]): (
-            {rename(n["name"]): (n["scores"], [blocker["plugin"] for blocker in n["blockers"]]) for n in each["nodes"]},
-            each["preemption"] and list(map(rename, each["preemption"]["victims"])),
+        rename(each.pod): (
+            {rename(n.name): (n.scores, [blocker.plugin for blocker in n.blockers]) for n in each.nodes},
+            each.preemption and list(map(rename, each.preemption.victims)),
         )
-        for each in outcome.json["pods"]
+        for each in package.load(path, **options).explain().pods
     }
 
 
@@ -152,8 +150,8 @@ def test_random_clusters_give_the_same_decisions_under_new_names(family, take, t
 
     _, anonymous, names = take("-f", dump, *keep)
 
-    flags = ["--config", config, *(f"--feature-gates={name}={on}" for name, on in case["featureGates"].items())]
-    assert decisions(anonymous, *flags) == decisions(dump, *flags, rename=names.get), case["name"]
+    options = {"config": config, "feature_gates": case["featureGates"]}
+    assert decisions(anonymous, **options) == decisions(dump, rename=names.get, **options), case["name"]
 
 
 def test_a_stateful_set_still_finds_its_pods_and_their_claims(take, tmp_path):

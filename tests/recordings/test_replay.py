@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import bayplan, write, write_objects
+import bayplan
 
 FILLER = re.compile(r"no new claims to deallocate, |still not schedulable, |(?<=\.) not found$")
 FAMILIES = sorted(Path(__file__).parent.glob("*.jsonl.gz"))
@@ -22,30 +22,27 @@ def without_filler(message):
 
 
 def as_recorded(explained):
-    feasible = {node["name"]: node for node in explained["nodes"] if node["feasible"]}
+    feasible = {node.name: node for node in explained.nodes if node.feasible}
     answer = {"feasible": sorted(feasible)}
     if len(feasible) > 1:
-        answer["scores"] = {name: {k: v for k, v in node["scores"].items() if v} for name, node in feasible.items()}
+        answer["scores"] = {name: {k: v for k, v in node.scores.items() if v} for name, node in feasible.items()}
     if not feasible:
-        answer["message"] = explained["message"]
-    if preemption := explained["preemption"]:
-        answer["preemption"] = {"node": preemption["node"], "victims": sorted(preemption["victims"])}
+        answer["message"] = explained.message
+    if preemption := explained.preemption:
+        answer["preemption"] = {"node": preemption.node, "victims": sorted(preemption.victims)}
     return answer
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda path: path.name.partition(".")[0])
-def test_explain_decides_as_kube_scheduler_did(family, tmp_path):
+def test_explain_decides_as_kube_scheduler_did(family):
     cases = [json.loads(line) for line in gzip.decompress(family.read_bytes()).splitlines()]
     assert cases
     for case in cases:
-        cluster = write_objects(tmp_path / "cluster.json", *case["objects"], *case["probes"])
-        gates = [f"--feature-gates={name}={str(on).lower()}" for name, on in case["featureGates"].items()]
-        config = write(tmp_path / "config.json", case["config"])
-        outcome = bayplan("explain", "-f", cluster, "--config", config, *gates, "-o", "json")
-        assert outcome.status in (0, 1), outcome.err
-        explained = {each["pod"]: each for each in outcome.json["pods"]}
+        objects = {"apiVersion": "v1", "kind": "List", "items": [*case["objects"], *case["probes"]]}
+        cluster = bayplan.load(objects, config=case["config"], feature_gates=case["featureGates"])
+        explained = {each.pod: each for each in cluster.explain().pods}
         for key, expected in case["answers"].items():
             if "message" in expected:
                 expected["message"] = without_filler(expected["message"])
             assert as_recorded(explained[key]) == expected, f"{case['name']} {key}"
-            assert all(node["feasible"] != bool(node["blockers"]) for node in explained[key]["nodes"])
+            assert all(node.feasible != bool(node.blockers) for node in explained[key].nodes)

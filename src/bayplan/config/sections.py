@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
@@ -17,6 +18,8 @@ Int32: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
 Int64: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 SectionT = TypeVar("SectionT", bound="Section")
+
+_type_info = cache(inspect.type_info)
 
 
 class Duration(float):
@@ -39,7 +42,7 @@ class ZeroIsUnset(Section, frozen=True):
 
 def decode(document: object, section: type[SectionT], path: str = "") -> SectionT:
     """Convert the document found at `path`, refusing unknown fields at any depth."""
-    cleaned = _clean(document, inspect.type_info(section), path)
+    cleaned = _clean(document, _type_info(section), path)
     try:
         return msgspec.convert(cleaned, section, dec_hook=_decode_duration)
     except msgspec.ValidationError as error:

@@ -173,6 +173,10 @@ def _report(
     json: Callable[[ResultT], Iterable[bytes]] = plain_json,
 ) -> dict[str, object]:
     """The fields that every `Result` has beside those that its question found."""
+    return {"certainty": answer.certainty, "_text": partial(_text, answer, text), "_json": partial(json, answer.result)}
+
+
+def _text(answer: Answer[ResultT], text: Callable[[ResultT], Page]) -> str:
     page = text(answer.result)
     write_certainty(page, answer)
-    return {"certainty": answer.certainty, "_text": str(page), "_json": partial(json, answer.result)}
+    return str(page)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
@@ -26,11 +27,14 @@ class _Outcome:
         return self.ok
 
     @classmethod
-    def _of(cls, found: object, **given: object) -> Self:
-        """Each field that is not given is the attribute of that name in what a question found."""
-        names = (each.name for each in fields(cls))
-        values: dict[str, Any] = {name: given[name] if name in given else getattr(found, name) for name in names}
-        return cls(**values)
+    def _of(cls, found: object, **given: Any) -> Self:
+        """Each field that is not given is the attribute of that name in what a question found.
+
+        Those are copied, so that sorting `pods` or emptying `warnings` changes neither the text nor the JSON.
+        """
+        names = (each.name for each in fields(cls) if each.name not in given)
+        values: dict[str, Any] = {name: copy(getattr(found, name)) for name in names}
+        return cls(**values, **given)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,15 +50,20 @@ class Result(_Outcome):
     """True if the answer is yes. It prints as the command's report."""
 
     certainty: Certainty | None
-    _text: str
+    # The text searches for fixes, so it waits until it is asked for.
+    _text: Callable[[], str]
     _json: Callable[[], Iterable[bytes]]
 
     def __str__(self) -> str:
-        return self._text
+        return self._report
+
+    @cached_property
+    def _report(self) -> str:
+        return self._text()
 
     def __repr__(self) -> str:
         """pytest shows this for a failed assert, and cuts a long one short."""
-        headline = self._text.partition("\n")[0]
+        headline = self._report.partition("\n")[0]
         return f"<{type(self).__name__}: {headline}>"
 
     def json(self) -> dict[str, Any]:

@@ -105,9 +105,9 @@ def warn_of_other_scheduler(store: Store, pod: Pod) -> None:
     )
 
 
-def some(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+def some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def is_real(node: Node) -> bool:

@@ -113,7 +113,7 @@ def _ask_once(scenario: Scenario, question: Question[ResultT], figures: Figures[
     certainty.count(answer.result.ok, figures(answer.result))
     try:
         for number in range(1, _UNASKED_RUNS):
-            other = question(_like_upstream(scenario, number))
+            other = question(replace(_like_upstream(scenario, number), is_only_counted=True))
             certainty.count(other.ok, figures(other))
     except InputError:
         # A timeline may name a pod that exists only with the user's own seed.

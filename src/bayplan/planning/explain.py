@@ -110,9 +110,7 @@ def explain(
     asked = {name: _refusals_named(store, name, scenario.namespace) for name in names}
     pods = _pods_named(scenario, [name for name in names if not asked[name]]) if names else _pending(store)
     trial = _Trial()
-    engine = scenario.engine(observer=trial)
-    for obj in store.objects():
-        engine.apply(obj)
+    engine = scenario.loaded_engine(observer=trial)
     left_out = _left_out(engine, store, pods)
     pods = [pod for pod in pods if _is_ours(engine, store, pod)]
     placed_together = trial.run(engine, _pending(store), pods) if sum(map(is_pending, pods)) > 1 else None

@@ -34,6 +34,8 @@ class Scenario:
     # Where names without a namespace are looked up.
     namespace: str = "default"
     load_seconds: float = 0.0
+    # Only the yes or no and the figures will be read, so reasons and fixes may be left out.
+    is_only_counted: bool = False
 
     @property
     def warnings(self) -> list[str]:

@@ -113,7 +113,7 @@ class WhatIf:
             stories={},
             simulation=self.simulation,
             blocked=[Blocked(each.pod, ": ".join(filter(None, (each.cause, each.message)))) for each in setbacks],
-            holdups=self._holdups(setbacks, judged=0 if in_brief else _MOST_JUDGED),
+            holdups=self._holdups(setbacks, judged=0 if in_brief or self.scenario.is_only_counted else _MOST_JUDGED),
             placed_before=self._placed_before,
             pending_before=len(self.pending_before),
         )

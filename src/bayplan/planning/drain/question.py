@@ -13,6 +13,7 @@ from bayplan.api.errors import InputError
 from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.workloads import StatefulSet
+from bayplan.offline.blind_spots import some
 from bayplan.offline.pods import is_daemon
 from bayplan.planning.drain.bystanders import bystanders_set_aside
 from bayplan.planning.drain.control_plane import control_plane_losses
@@ -165,8 +166,7 @@ def _kubectl(disruption: Disruption, *, has_bare: bool, has_local_data: bool) ->
 def _losses(bare: list[str], local_data: list[str]) -> Iterator[str]:
     for pods, loss in ((bare, "pods with no controller are not recreated"), (local_data, "emptyDir data is lost")):
         if pods:
-            more = f" and {len(pods) - _PODS_NAMED:,} more" if len(pods) > _PODS_NAMED else ""
-            yield f"{loss}: {', '.join(pods[:_PODS_NAMED])}{more}"
+            yield f"{loss}: {some(pods, _PODS_NAMED)}"
 
 
 def _warn_of_assumptions(disruption: Disruption) -> None:

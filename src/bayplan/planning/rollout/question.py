@@ -64,7 +64,9 @@ def rollout(scenario: Scenario, reference: str, *, progress: Callable[[str], Non
     if ok and isinstance(workload, Deployment) and workload.spec.strategy.type != "Recreate":
         warn_of_claims_held_by_old_pods(what_if.store, workload)
     shared = what_if.result([] if ok else list(_setbacks(what_if, update)), ok=ok)
-    if ok:
+    if scenario.is_only_counted:
+        fixes = []
+    elif ok:
         fixes = skew_fixes(reruns, workload) if any(each.excess for each in spread) else []
     else:
         fixes = deadlock_fixes(reruns, update, earlier)

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from base64 import b64encode
 from collections.abc import Mapping
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from bayplan.planning.certainty import Answer
@@ -26,19 +27,10 @@ from bayplan.report.page import Page, counted, printable
 
 def html_report(page: Page, answer: Answer[Any], clusters: Mapping[str, Scenario]) -> bytes:
     """`page` is the answer's text report; `clusters` are those to map, by name."""
-    environment = Environment(
-        loader=PackageLoader(__name__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["counted"] = counted
     overviews = {name: overview(answer.before.store, scenario) for name, scenario in clusters.items()}
     verdict, *lines = page.lines
     script = _asset("report.js")
-    html = environment.get_template("report.html").render(
+    html = _template().render(
         ok=answer.result.ok,
         verdict=verdict.text,
         warnings=answer.result.warnings,
@@ -52,6 +44,20 @@ def html_report(page: Page, answer: Answer[Any], clusters: Mapping[str, Scenario
         script_digest=b64encode(sha256(script.encode()).digest()).decode(),
     )
     return html.encode()
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["counted"] = counted
+    return environment.get_template("report.html")
 
 
 def _asset(name: str) -> Markup:
