@@ -130,8 +130,8 @@ class MatchingPods:
         self._asked: dict[Shape, list[PodQuery]] = {}
         self._queries: SelectorIndex[PodQuery] = SelectorIndex()
         self._placed: dict[Shape, _Placed] = {}
-        # Placed shapes by namespace, by (label key, value), and by (label key,).
-        self._shapes: dict[Hashable, set[Shape]] = {}
+        # Placed shapes by namespace, by (label key, value), and by (label key,). None until the first query.
+        self._shapes: dict[Hashable, set[Shape]] | None = None
 
     def counts(self, query: PodQuery, asker: Shape) -> NodeCounts:
         counts = self.by_query.get(query)
@@ -182,25 +182,40 @@ class MatchingPods:
             choices.append(query.namespaces)
         if not choices:
             return self._placed
-        keys = min(choices, key=lambda choice: sum(len(self._shapes.get(key, ())) for key in choice))
-        return [shape for key in keys for shape in self._shapes.get(key, ())]
+        filed = self._filed_shapes()
+        keys = min(choices, key=lambda choice: sum(len(filed.get(key, ())) for key in choice))
+        return [shape for key in keys for shape in filed.get(key, ())]
+
+    def _filed_shapes(self) -> dict[Hashable, set[Shape]]:
+        if self._shapes is None:
+            self._shapes = {}
+            for shape in self._placed:
+                _file(self._shapes, shape)
+        return self._shapes
 
     def _first_placed(self, shape: Shape) -> _Placed:
+        if self._shapes is not None:
+            _file(self._shapes, shape)
         queries = self._queries.matching(shape.namespace, shape.labels)
         counted = {
             query: self.by_query[query] for query in queries if query.counts_terminating or not shape.terminating
         }
         placed = self._placed[shape] = _Placed(counted)
-        for key in _index_keys(shape):
-            self._shapes.setdefault(key, set()).add(shape)
         return placed
 
     def _last_removed(self, shape: Shape) -> None:
         del self._placed[shape]
+        if self._shapes is None:
+            return
         for key in _index_keys(shape):
             self._shapes[key].remove(shape)
             if not self._shapes[key]:
                 del self._shapes[key]
+
+
+def _file(shapes: dict[Hashable, set[Shape]], shape: Shape) -> None:
+    for key in _index_keys(shape):
+        shapes.setdefault(key, set()).add(shape)
 
 
 def _index_keys(shape: Shape) -> Iterator[Hashable]:

@@ -124,7 +124,7 @@ class NodeTable:
         """None if some node has more than a double can count."""
         doubles = self._doubles.get(resource)
         if doubles is None and self.largest.get(resource, 0) < EXACT_IN_DOUBLES:
-            doubles = Doubles(self.allocatable[resource], self.free[resource], self.scored[resource])
+            doubles = Doubles(self.allocatable[resource], self.free[resource], self.scored[resource], self.present)
             self._doubles[resource] = doubles
         return doubles
 
@@ -186,7 +186,10 @@ class NodeTable:
     def _write_doubles(self, info: NodeInfo) -> None:
         for name, doubles in self._doubles.items():
             doubles.requested[info.row] = float(info.requested.get(name, 0))
-            doubles.hundredfold_left[info.row] = (info.allocatable.get(name, 0) - info.scored.get(name, 0)) * 100.0
+            left = info.allocatable.get(name, 0) - info.scored.get(name, 0)
+            doubles.hundredfold_left[info.row] = left * 100.0
+            if left < doubles.left_everywhere and info.is_present:
+                doubles.left_everywhere = left
 
     def _set_allocatable(self, info: NodeInfo, allocatable: Amounts) -> None:
         names = info.allocatable | allocatable

@@ -141,7 +141,9 @@ class Nodes:
         return marked[self.index]
 
     def everywhere(self, value: bool) -> Mask:
-        return np.ones(self.size, np.bool_) if value else np.zeros(self.size, np.bool_)
+        mask = np.empty(self.size, np.bool_)
+        mask.fill(value)
+        return mask
 
     # Resources
 

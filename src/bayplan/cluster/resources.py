@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bayplan.api.resources import MOST_AMOUNT, Amounts
-from bayplan.cluster.arrays import Floats, Ints, grown, ints
+from bayplan.cluster.arrays import Floats, Ints, Mask, grown, ints
 
 # Below this a double holds an amount × 100 exactly, and its quotient never rounds up to the next integer.
 EXACT_IN_DOUBLES = 2**46
@@ -48,13 +48,15 @@ class ResourceColumns:
 class Doubles:
     """One resource's columns as doubles, so arranged that a score takes few passes over them. Indexed by row."""
 
-    __slots__ = ("divisor", "hundredfold_left", "requested", "zeros")
+    __slots__ = ("divisor", "hundredfold_left", "left_everywhere", "requested", "zeros")
 
-    def __init__(self, allocatable: Ints, free: Ints, scored: Ints) -> None:
+    def __init__(self, allocatable: Ints, free: Ints, scored: Ints, present: Mask) -> None:
         # The allocatable amount, and 1 where there is none.
         self.divisor: Floats = np.maximum(allocatable, 1).astype(np.float64)
         self.requested: Floats = (allocatable - free).astype(np.float64)
         # 100 × what is left, with scoring's defaults for containers that request nothing.
         self.hundredfold_left: Floats = (allocatable - scored) * 100.0
+        # No node has less than this left, though all may have more.
+        self.left_everywhere = int((allocatable - scored).min(where=present, initial=MOST_AMOUNT))
         # NumPy clamps to an array several times faster than to a number.
         self.zeros: Floats = np.zeros(len(allocatable))

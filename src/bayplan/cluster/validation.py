@@ -43,6 +43,7 @@ def _validate_row(cluster: Cluster, info: NodeInfo) -> None:
             assert doubles.divisor[row] == max(offered, 1)
             assert doubles.requested[row] == offered - table.free[name][row]
             assert doubles.hundredfold_left[row] == (offered - table.scored[name][row]) * 100
+            assert not info.is_present or doubles.hundredfold_left[row] >= doubles.left_everywhere * 100
     assert table.unschedulable[row] == node.spec.unschedulable
     blocking = table.taints.untolerated(slice(row, row + 1), (), BLOCKING_EFFECTS)
     assert blocking[0] == len(untolerated(node.spec.taints, ()))

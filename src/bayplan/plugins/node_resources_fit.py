@@ -90,7 +90,8 @@ class NodeResourcesFit(Plugin):
         counts: Mask | bool = nodes.all_offer(resource) or nodes.allocatable(resource) > 0
         if self._least_allocated and (doubles := nodes.doubles(resource)):
             left = doubles.hundredfold_left[nodes.index] - incoming * 100.0
-            np.maximum(left, doubles.zeros[: nodes.size], out=left)
+            if incoming > doubles.left_everywhere:
+                np.maximum(left, doubles.zeros[: nodes.size], out=left)
             left /= doubles.divisor[nodes.index]
             return np.floor(left, out=left), counts
         allocatable = nodes.allocatable(resource)

@@ -27,7 +27,8 @@ class NodeUnschedulable(Plugin):
 
 
 def _tolerates_cordon(shape: Shape) -> bool:
-    return any(toleration.tolerates(UNSCHEDULABLE_TAINT) for toleration in shape.spec.tolerations)
+    tolerations = shape.spec.tolerations
+    return bool(tolerations) and any(toleration.tolerates(UNSCHEDULABLE_TAINT) for toleration in tolerations)
 
 
 def _became_schedulable(_: PodInfo, event: Event[Node]) -> bool:

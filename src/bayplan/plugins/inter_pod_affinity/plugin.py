@@ -78,7 +78,7 @@ class InterPodAffinity(Plugin):
             pulls[key] = pulls[key] + pull if key in pulls else pull
 
     def score(self, pod: PodInfo, nodes: Nodes, state: dict[str, Ints]) -> Ints:
-        first, *others = (pull[nodes.domains(key)] for key, pull in state.items())
+        first, *others = (pull.take(nodes.domains(key)) for key, pull in state.items())
         return sum(others, first)
 
     def normalize(self, scores: Ints) -> Ints | int:

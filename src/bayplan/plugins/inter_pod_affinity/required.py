@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bayplan.framework import Ints, Nodes, PodInfo, PodQuery, Rejection, Shape
+from bayplan.framework import Ints, Mask, Nodes, PodInfo, PodQuery, Rejection, Shape
 from bayplan.plugins.inter_pod_affinity.terms import Term, TermIndex
 
 
@@ -43,13 +43,13 @@ class RequiredRules:
     def rejections(self, nodes: Nodes) -> list[Rejection]:
         found = [self._affinity(nodes)] if self.wanted else []
         for (key, query), counts in zip(self.own.anti_affinity, self.avoided, strict=True):
-            near = _in_domain(nodes, key, counts, query.selects) > 0
+            near = _any_in_domain(nodes, key, counts, query.selects)
             detail = partial(self._neighbours, nodes, key, f"a pod matching {query.selector}")
             found.append(Rejection(near, "node(s) didn't match pod anti-affinity rules", False, detail))
         supposed = (term.key for shape in nodes.supposed_shapes for term in self.index.aimed_at(self.pod.shape, shape))
         for key in dict.fromkeys([*self.repelled, *supposed]):
             counts = self.repelled[key] if key in self.repelled else np.zeros(self.cluster.topology(key).size, np.int64)
-            near = _in_domain(nodes, key, counts, partial(self._terms_aimed, key)) > 0
+            near = _any_in_domain(nodes, key, counts, partial(self._terms_aimed, key))
             detail = partial(self._neighbours, nodes, key, "a pod whose anti-affinity matches this one")
             found.append(Rejection(near, "node(s) didn't satisfy existing pods anti-affinity rules", False, detail))
         return found
@@ -91,7 +91,9 @@ class RequiredRules:
         return f"already has {what}{where}"
 
 
-def _in_domain(nodes: Nodes, key: str, counts: Ints, weigh: Callable[[Shape], int]) -> Ints:
-    """The count of each node's domain, with the node's own supposed pods."""
+def _any_in_domain(nodes: Nodes, key: str, counts: Ints, weigh: Callable[[Shape], int]) -> Mask:
+    """Whether each node's domain has any, with the node's own supposed pods."""
     domains = nodes.domains(key)
-    return counts[domains] if nodes.supposition is None else counts[domains] + nodes.change_in(weigh) * (domains > 0)
+    if nodes.supposition is None:
+        return (counts > 0).take(domains)
+    return counts[domains] + nodes.change_in(weigh) * (domains > 0) > 0
