@@ -119,13 +119,16 @@ def test_of_two_gangs_with_room_for_one_the_second_follows_the_first(cluster):
     cluster.add(node("a"), node("b"), node("c"), pod_group("red", 3), pod_group("blue", 3))
     cluster.add(*(each for pair in zip(members("red", 3), members("blue", 3), strict=True) for each in pair))
 
-    cluster.eventually(lambda: cluster.bound() == {"red-0", "red-1", "red-2"})
-    cluster.delete("red-0", "red-1")
-    cluster.eventually(lambda: "2 of 3 fit" in cluster.message("blue-0"))
-    assert cluster.bound() == {"red-2"}
+    # Created within a second, they are equally old, so live the timing of the watch picks the winner.
+    red, blue = ([f"{name}-{number}" for number in range(3)] for name in ("red", "blue"))
+    cluster.eventually(lambda: cluster.bound() in (set(red), set(blue)))
+    first, second = (red, blue) if cluster.bound() == set(red) else (blue, red)
+    cluster.delete(*first[:2])
+    cluster.eventually(lambda: "2 of 3 fit" in cluster.message(second[0]))
+    assert cluster.bound() == {first[2]}
 
-    cluster.delete("red-2")
-    cluster.eventually(lambda: cluster.bound() == {"blue-0", "blue-1", "blue-2"})
+    cluster.delete(first[2])
+    cluster.eventually(lambda: cluster.bound() == set(second))
 
 
 def test_pods_are_preempted_for_a_gang_only_once_that_completes_it(cluster):
