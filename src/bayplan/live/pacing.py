@@ -8,21 +8,21 @@ import time
 from collections.abc import Callable
 
 _DOUBT_POLL_SECONDS = 0.1
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 4
 
 
 class Backoff:
     """Pauses that double up to a cap, each with up to as much again of jitter."""
 
-    def __init__(self, first: float = 0.1, longest: float = 4) -> None:
-        self._first, self._longest = first, longest
-        self._next = first
+    def __init__(self) -> None:
+        self._next = _FIRST_PAUSE_SECONDS
 
     async def pause(self) -> None:
         await asyncio.sleep(self._next * random.uniform(1, 2))
-        self._next = min(self._next * 2, self._longest)
+        self._next = min(self._next * 2, _LONGEST_PAUSE_SECONDS)
 
     def reset(self) -> None:
-        self._next = self._first
+        self._next = _FIRST_PAUSE_SECONDS
 
 
 class Lane:

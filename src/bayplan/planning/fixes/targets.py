@@ -36,7 +36,7 @@ class Targets:
             elif blocker.reason.startswith(INSUFFICIENT):
                 hopeful &= ~blocker.nodes | (nodes.free(blocker.reason.removeprefix(INSUFFICIENT)) > 0)
         faults = [count for blocker in self._blockers for count in self._edits_needed(blocker.reason, blocker.nodes)]
-        return self._best(faults, np.minimum(self._shares(nodes.free), 1).sum(axis=0), hopeful)[:_TARGETS]
+        return self._best(faults, np.minimum(self._shares(nodes.free), 1).sum(axis=0), hopeful)
 
     def models(self) -> list[Node]:
         """For a new node: those that differ least from what the pod asks, and of them the largest."""

@@ -10,7 +10,7 @@ import numpy as np
 from bayplan.api.meta import Struct
 from bayplan.api.node import BLOCKING_EFFECTS, Node, Toleration, untolerated
 from bayplan.api.pod import TopologySpreadConstraint
-from bayplan.api.selectors import EVERYTHING, NOTHING, Selector, as_selector
+from bayplan.api.selectors import NOTHING, Selector, as_selector
 from bayplan.framework import Cluster, Ints, Mask, NodeCounts, PodInfo, PodQuery, Shape
 from bayplan.plugins.node_affinity import ANY_NODE, RequiredAffinity, required_affinity
 
@@ -99,4 +99,4 @@ def own_selector(shape: Shape, constraint: TopologySpreadConstraint, *, with_lab
     if selector is NOTHING or not (with_label_keys and constraint.match_label_keys):
         return selector
     own = {key: shape.labels[key] for key in constraint.match_label_keys if key in shape.labels}
-    return Selector.of(own, selector.requirements) if own or selector.requirements else EVERYTHING
+    return Selector.of(own, selector.requirements)
