@@ -29,6 +29,10 @@ def milli_value(quantity: Quantity) -> int:
     return scaled_value(quantity, 3)
 
 
+def milli_values(resources: ResourceList) -> dict[str, int]:
+    return {name: milli_value(quantity) for name, quantity in resources.items()}
+
+
 def scaled_value(quantity: Quantity, decimals: int) -> int:
     """The quantity times `10**decimals`, rounded away from zero."""
     text = str(quantity).strip()

@@ -9,7 +9,16 @@ from msgspec.structs import replace
 from bayplan.api.meta import Object, Struct
 from bayplan.api.pod import Container, Pod, PodSpec, ResourceRequirements
 from bayplan.api.quantity import ResourceList, milli_value
-from bayplan.api.resources import CPU, MEMORY, NATIVE_RESOURCES, PODS, Amounts, is_extended, pod_requests
+from bayplan.api.resources import (
+    CPU,
+    MEMORY,
+    NATIVE_RESOURCES,
+    PODS,
+    Amounts,
+    in_thousandths,
+    is_extended,
+    pod_requests,
+)
 from bayplan.api.selectors import Requirement
 
 SCOPES = (
@@ -59,19 +68,15 @@ def pod_usage(pod: Pod) -> Counter[str]:
     if pod.is_finished:
         return usage
     usage[PODS] = 1000
-    for name, milli in _millis(pod_requests(pod.spec, pod.status)).items():
+    for name, milli in in_thousandths(pod_requests(pod.spec, pod.status)).items():
         if name in NATIVE_RESOURCES or name.startswith("hugepages-"):
             usage[name] = usage[f"requests.{name}"] = milli
         elif is_extended(name):
             usage[f"requests.{name}"] = milli
-    for name, milli in _millis(_pod_limits(pod.spec)).items():
+    for name, milli in in_thousandths(_pod_limits(pod.spec)).items():
         if name in NATIVE_RESOURCES:
             usage[f"limits.{name}"] = milli
     return usage
-
-
-def _millis(amounts: Amounts) -> dict[str, int]:
-    return {name: amount if name == CPU else amount * 1000 for name, amount in amounts.items()}
 
 
 def _pod_limits(spec: PodSpec) -> Amounts:

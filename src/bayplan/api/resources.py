@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TypeAlias
 
 from bayplan.api.pod import Container, PodSpec, PodStatus
-from bayplan.api.quantity import ResourceList, format_milli, milli_value
+from bayplan.api.quantity import ResourceList, format_milli, milli_values
 
 Amounts: TypeAlias = dict[str, int]
 
@@ -43,7 +43,11 @@ def format_roughly(name: str, amount: int) -> str:
 
 
 def amounts(resources: ResourceList) -> Amounts:
-    return {name: _round_up(name, milli) for name, milli in _parse(resources).items()}
+    return {name: _round_up(name, milli) for name, milli in milli_values(resources).items()}
+
+
+def in_thousandths(whole: Amounts) -> dict[str, int]:
+    return {name: amount if name == CPU else amount * 1000 for name, amount in whole.items()}
 
 
 def pod_requests(spec: PodSpec, status: PodStatus | None = None) -> Amounts:
@@ -65,10 +69,6 @@ def placed_scoring_requests(spec: PodSpec, status: PodStatus | None) -> Amounts:
     return _finish(spec, _containers_total(spec, status, defaults), pod_level=True)
 
 
-def _parse(resources: ResourceList) -> Amounts:
-    return {name: milli_value(quantity) for name, quantity in resources.items()}
-
-
 def _round_up(name: str, milli: int) -> int:
     return min(milli if name == CPU else -(-milli // 1000), MOST_AMOUNT)
 
@@ -86,11 +86,11 @@ def _raise_to(total: Amounts, floor: Mapping[str, int]) -> Amounts:
 
 
 def _resized(container: Container, status: PodStatus | None) -> Amounts:
-    wanted = _parse(container.resources.requests)
+    wanted = milli_values(container.resources.requests)
     if status is not None:
         for seen in status.container_statuses + status.init_container_statuses:
             if seen.name == container.name and seen.resources is not None:
-                actual = _raise_to(_parse(seen.resources.requests), _parse(seen.allocated_resources))
+                actual = _raise_to(milli_values(seen.resources.requests), milli_values(seen.allocated_resources))
                 resize = status.condition("PodResizePending")
                 return actual if resize and resize.reason == "Infeasible" else _raise_to(actual, wanted)
     return wanted
@@ -103,7 +103,7 @@ def _containers_total(spec: PodSpec, status: PodStatus | None, defaults: Amounts
         if container.is_sidecar:
             _add(sidecars, defaults | _resized(container, status))
         else:
-            _raise_to(starting, _add(defaults | _parse(container.resources.requests), sidecars))
+            _raise_to(starting, _add(defaults | milli_values(container.resources.requests), sidecars))
     running = sidecars
     for container in spec.containers:
         _add(running, defaults | _resized(container, status))
@@ -112,7 +112,7 @@ def _containers_total(spec: PodSpec, status: PodStatus | None, defaults: Amounts
 
 def _finish(spec: PodSpec, total: Amounts, *, pod_level: bool) -> Amounts:
     if pod_level and spec.resources.requests:
-        total |= {name: milli for name, milli in _parse(spec.resources.requests).items() if is_pod_level(name)}
+        total |= {name: milli for name, milli in milli_values(spec.resources.requests).items() if is_pod_level(name)}
     if spec.overhead:
-        _add(total, _parse(spec.overhead))
+        _add(total, milli_values(spec.overhead))
     return {name: _round_up(name, m) for name, m in total.items() if name in NATIVE_RESOURCES or is_scalar(name)}

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from bayplan.api.pod import Pod
-from bayplan.api.quantity import format_milli, milli_value
+from bayplan.api.quantity import format_milli, milli_values
 from bayplan.api.quota import ResourceQuota, ResourceQuotaStatus, pod_usage
 
 
@@ -40,7 +40,7 @@ class QuotaUsage:
     def believe_status(self, quota: ResourceQuota) -> None:
         """Take its `status.used` to describe this moment. What the stored pods do not account for stays in use."""
         if quota.status.used:
-            reported = Counter({name: milli_value(quantity) for name, quantity in quota.status.used.items()})
+            reported = Counter(milli_values(quota.status.used))
             self._unseen[quota.metadata.uid] = reported - self._seen(quota)
 
     def with_status(self, quota: ResourceQuota) -> ResourceQuota:

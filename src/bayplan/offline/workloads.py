@@ -9,7 +9,7 @@ import msgspec
 
 from bayplan.api.meta import Object, OwnerReference
 from bayplan.api.pod import DEFAULT_SCHEDULER, PodTemplate
-from bayplan.api.quantity import milli_value
+from bayplan.api.quantity import milli_values
 from bayplan.api.selectors import Selector, as_selector, parse_int64
 from bayplan.api.workloads import CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet
 from bayplan.offline.pods import DEFAULT_GRACE_SECONDS
@@ -104,7 +104,7 @@ def _without_defaults(tree: Any, field: str = "") -> Any:
     if not isinstance(tree, dict) or field in _STRING_MAPS:
         return tree
     if field in _QUANTITY_MAPS:
-        return {name: milli_value(quantity) for name, quantity in tree.items()}
+        return milli_values(tree)
     fields = ((name, _without_defaults(value, name)) for name, value in tree.items())
     return {
         name: value

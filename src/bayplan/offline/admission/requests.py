@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from bayplan.api.pod import Container, PodSpec, ResourceRequirements
 from bayplan.api.policy import LimitRangeItem
-from bayplan.api.quantity import ResourceList, format_milli, milli_value
-from bayplan.api.resources import CPU, is_extended, is_pod_level, pod_requests
+from bayplan.api.quantity import ResourceList, format_milli, milli_value, milli_values
+from bayplan.api.resources import in_thousandths, is_extended, is_pod_level, pod_requests
 
 Millis = Mapping[str, int]
 
@@ -51,7 +51,7 @@ def invalid_requests(spec: PodSpec) -> Iterator[str]:
     if spec.resources.requests:
         yield from _invalid_requirements("spec.resources", spec.resources)
         totals = _containers_total(spec)
-        for name, milli in _millis(spec.resources.requests).items():
+        for name, milli in milli_values(spec.resources.requests).items():
             if milli < totals.get(name, 0):
                 yield (
                     f'spec.resources.requests[{name}]: Invalid value: "{format_milli(milli)}": '
@@ -63,14 +63,16 @@ def limit_range_violations(spec: PodSpec, items: Sequence[LimitRangeItem]) -> It
     for item in items:
         if item.type == "Container":
             for container in spec.containers + spec.init_containers:
-                yield from _violations(item, _millis(container.resources.requests), _millis(container.resources.limits))
+                yield from _violations(
+                    item, milli_values(container.resources.requests), milli_values(container.resources.limits)
+                )
         elif item.type == "Pod":
             limits_as_requests = map_containers(
                 spec, lambda container: replace(container, resources=ResourceRequirements(container.resources.limits))
             )
-            requests = _containers_total(spec) | _millis(spec.resources.requests)
+            requests = _containers_total(spec) | milli_values(spec.resources.requests)
             yield from _violations(
-                item, requests, _containers_total(limits_as_requests) | _millis(spec.resources.limits)
+                item, requests, _containers_total(limits_as_requests) | milli_values(spec.resources.limits)
             )
 
 
@@ -81,13 +83,8 @@ def _filled(container: Container, requests: ResourceList, limits: ResourceList) 
     return replace(container, resources=ResourceRequirements(requests | own.requests, limits | own.limits))
 
 
-def _millis(resources: ResourceList) -> dict[str, int]:
-    return {name: milli_value(quantity) for name, quantity in resources.items()}
-
-
 def _containers_total(spec: PodSpec) -> dict[str, int]:
-    totals = pod_requests(PodSpec(containers=spec.containers, init_containers=spec.init_containers))
-    return {name: amount if name == CPU else amount * 1000 for name, amount in totals.items()}
+    return in_thousandths(pod_requests(PodSpec(containers=spec.containers, init_containers=spec.init_containers)))
 
 
 def _invalid_requirements(path: str, resources: ResourceRequirements) -> Iterator[str]:
@@ -106,7 +103,7 @@ def _invalid_requirements(path: str, resources: ResourceRequirements) -> Iterato
 
 
 def _violations(item: LimitRangeItem, requests: Millis, limits: Millis) -> Iterator[str]:
-    for name, least in _millis(item.min).items():
+    for name, least in milli_values(item.min).items():
         rule = f"minimum {name} usage per {item.type} is {format_milli(least)}"
         if name not in requests:
             yield f"{rule}.  No request is specified"
@@ -114,7 +111,7 @@ def _violations(item: LimitRangeItem, requests: Millis, limits: Millis) -> Itera
             yield f"{rule}, but request is {format_milli(requests[name])}"
         elif limits.get(name, least) < least:
             yield f"{rule}, but limit is {format_milli(limits[name])}"
-    for name, most in _millis(item.max).items():
+    for name, most in milli_values(item.max).items():
         rule = f"maximum {name} usage per {item.type} is {format_milli(most)}"
         if name not in limits:
             yield f"{rule}.  No limit is specified"
@@ -122,7 +119,7 @@ def _violations(item: LimitRangeItem, requests: Millis, limits: Millis) -> Itera
             yield f"{rule}, but limit is {format_milli(limits[name])}"
         elif requests.get(name, most) > most:
             yield f"{rule}, but request is {format_milli(requests[name])}"
-    for name, ratio in _millis(item.max_limit_request_ratio).items():
+    for name, ratio in milli_values(item.max_limit_request_ratio).items():
         rule = f"{name} max limit to request ratio per {item.type} is {format_milli(ratio)}"
         if not requests.get(name):
             yield f"{rule}, but no request is specified or request is 0"
