@@ -10,6 +10,7 @@ from bayplan.api.devices import ResourceClaim, ResourceClaimStatus
 from bayplan.api.node import Node
 from bayplan.api.pod import DEFAULT_SCHEDULER, Pod, PodStatus
 from bayplan.api.storage import PersistentVolumeClaim, VolumeAttachment
+from bayplan.offline.controllers.volumes.pod_claims import claim_keys
 from bayplan.offline.pods import belongs_to_its_node, is_active, is_pending
 from bayplan.offline.store import Store, controller_of
 from bayplan.offline.workloads import WORKLOAD_KINDS, template_of
@@ -56,9 +57,8 @@ def _detach_volumes(store: Store, moved: list[Pod]) -> None:
     """An attachment left behind would count against its node's limit."""
     attached: set[tuple[str, str]] = set()
     for pod in moved:
-        for volume in pod.spec.volumes:
-            name = volume.claim_name(pod.metadata.name)
-            if name and (claim := store.get(PersistentVolumeClaim, f"{pod.metadata.namespace}/{name}")):
+        for key in claim_keys(pod):
+            if claim := store.get(PersistentVolumeClaim, key):
                 attached.add((pod.spec.node_name, claim.spec.volume_name))
     for attachment in list(store.all(VolumeAttachment)):
         if (attachment.spec.node_name, attachment.spec.source.persistent_volume_name) in attached:

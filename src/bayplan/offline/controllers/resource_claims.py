@@ -13,10 +13,11 @@ from bayplan.api.devices import (
     ResourceClaimTemplate,
     claim_name,
 )
-from bayplan.api.meta import Object, ObjectMeta, OwnerReference
+from bayplan.api.meta import Object, ObjectMeta
 from bayplan.api.pod import Pod, PodResourceClaim, PodResourceClaimStatus
 from bayplan.offline.pods import is_pending
 from bayplan.offline.store import Store, controller_of, ref_of
+from bayplan.offline.workloads import owned_by
 
 
 class ResourceClaims:
@@ -92,7 +93,7 @@ class ResourceClaims:
             uid=store.new_uid(ResourceClaim.kind, f"{namespace}/{name}"),
             labels=template.spec.metadata.labels,
             annotations=template.spec.metadata.annotations | {POD_CLAIM_NAME_ANNOTATION: entry.name},
-            owner_references=(OwnerReference("v1", Pod.kind, pod.metadata.name, pod.metadata.uid, controller=True),),
+            owner_references=owned_by(pod),
         )
         claim = ResourceClaim(metadata, template.spec.spec)
         store.put(claim)

@@ -104,7 +104,7 @@ class Setbacks:
         for source in filter(None, (volume.persistent_volume_claim for volume in pod.spec.volumes)):
             claim = store.get(PersistentVolumeClaim, f"{pod.metadata.namespace}/{source.claim_name}")
             volume = store.get(PersistentVolume, claim.spec.volume_name) if claim else None
-            if volume and volume.spec.node_affinity and (required := volume.spec.node_affinity.required):
+            if volume and (required := volume.required_nodes):
                 reachable_from = nodes.where(nodes.matching_any(required))
                 if reachable_from and all(node.name in self._disruption.nodes for node in reachable_from):
                     return f"its volume {volume.key} (claim {source.claim_name}) is tied to {required}"

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bayplan.api.devices import ResourceSlice
 from bayplan.api.meta import Object
 from bayplan.api.node import Node
+from bayplan.cluster.arrays import grown
 from bayplan.framework import Cluster, Index, Ints, Nodes
 from bayplan.plugins.dynamic_resources.pool import Pool
 
@@ -136,9 +137,7 @@ def at_least(array: NDArray[IntegerT], length: int) -> NDArray[IntegerT]:
     """The array, its last axis padded with zeros if it is shorter than this."""
     if array.shape[-1] >= length:
         return array
-    larger = np.zeros((*array.shape[:-1], length + length // 4), array.dtype)
-    larger[..., : array.shape[-1]] = array
-    return larger
+    return grown(array, length + length // 4)
 
 
 def _pool_id(resource_slice: ResourceSlice) -> PoolId:

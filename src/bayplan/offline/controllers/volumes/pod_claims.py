@@ -16,6 +16,7 @@ from bayplan.api.storage import (
 )
 from bayplan.api.workloads import StatefulSet
 from bayplan.offline.store import Store, controller_of, ref_of
+from bayplan.offline.workloads import owned_by
 
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
@@ -47,8 +48,7 @@ def _templated(
     name = pod.metadata.name
     for volume in pod.spec.volumes:
         if volume.ephemeral:
-            owner = OwnerReference("v1", Pod.kind, name, pod.metadata.uid, controller=True)
-            yield f"{name}-{volume.name}", volume.ephemeral.volume_claim_template, {}, (owner,)
+            yield f"{name}-{volume.name}", volume.ephemeral.volume_claim_template, {}, owned_by(pod)
     if isinstance(workload := store.find(controller_of(pod) or ("", "")), StatefulSet):
         selector = workload.spec.selector
         for template in workload.spec.volume_claim_templates:
