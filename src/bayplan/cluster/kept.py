@@ -107,7 +107,7 @@ class Kept:
 
 
 class KeptAnswers:
-    """The answers share one budget in bytes. Past it the oldest goes, unless it has been read since it was last."""
+    """The answers share one budget in bytes. Past it the oldest goes, unless it was read since its last reprieve."""
 
     def __init__(self, table: NodeTable, all_nodes: Callable[[], Nodes]) -> None:
         self.table, self.all_nodes = table, all_nodes

@@ -89,4 +89,4 @@ class Observer:
         """The attempt has ended with `pending.message`: in an error, or else rejected by `pending.rejectors`."""
 
     def plugin_raised(self, plugin: Plugin, error: Exception) -> None:
-        """A hint, `unreserve` or `post_bind` raised. No attempt fails for that."""
+        """A hint, `pre_enqueue`, `unreserve` or `post_bind` raised. No attempt fails for that."""

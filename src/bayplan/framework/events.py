@@ -85,7 +85,7 @@ class Event(Generic[T]):
 class Hint:
     """Retry a pod that this plugin rejected when one of these changes happens and `helps` (if given) says so.
 
-    One pod answers for all waiting pods of its shape, so `helps` must read no more of it than its shape.
+    One pod answers for all waiting pods with the same `cache_key`, so `helps` must read no more of it than that.
     The kind `Object` stands for every kind that the plugin has no other hint for.
     """
 
