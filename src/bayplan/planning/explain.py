@@ -17,10 +17,10 @@ from bayplan.engine.pending import Observer, PendingPod
 from bayplan.offline.admission import ApiServer
 from bayplan.offline.blind_spots import some
 from bayplan.offline.pods import belongs_to_its_node, is_daemon, is_pending
-from bayplan.offline.store import Store
+from bayplan.offline.store import Store, ref_of
 from bayplan.planning.fixes import Fix, find_fixes
 from bayplan.planning.gangs import fellow_members
-from bayplan.planning.names import find_pods
+from bayplan.planning.names import find_pods, find_workload, kind_named
 from bayplan.planning.notes import notes_on_room, why_still_pending
 from bayplan.planning.obstacles import Obstacle, obstacles
 from bayplan.planning.scenario import Scenario
@@ -209,9 +209,21 @@ def _pending(store: Store) -> list[Pod]:
 
 def _refusals_named(store: Store, name: str, namespace: str) -> list[str]:
     """A refused pod is in no table, and a refused workload has no pods to find."""
-    last = name.rpartition("/")[2]
-    by_pod = [each.pod for each in store.refused if each.pod in (name, f"{namespace}/{name}", f"{namespace}/{last}")]
-    return by_pod or [each.pod for each in store.refused if "/" in name and each.workload.endswith(f"/{last}")]
+    refused, (word, slash, rest) = store.refused, name.partition("/")
+    if exact := [each.pod for each in refused if each.pod in (name, f"{namespace}/{name}")]:
+        return exact
+    if not (refused and slash) or store.get(Pod, name):
+        return []
+    kind = kind_named(word)
+    if kind is None:
+        return [each.pod for each in refused if each.workload.partition(" ")[2] == name]
+    if kind is not Pod:
+        workload = " ".join(ref_of(find_workload(store, name, namespace)))
+        return [each.pod for each in refused if each.workload == workload]
+    key = rest if "/" in rest else f"{namespace}/{rest}"
+    if (exact := [each.pod for each in refused if each.pod == key]) or store.get(Pod, key):
+        return exact
+    return [each.pod for each in refused if each.pod.partition("/")[2] == rest]
 
 
 def _pods_named(scenario: Scenario, names: Sequence[str]) -> list[Pod]:
