@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
@@ -20,7 +20,7 @@ from bayplan.offline.pods import belongs_to_its_node, is_daemon, is_pending
 from bayplan.offline.store import Store, ref_of
 from bayplan.planning.fixes import Fix, find_fixes
 from bayplan.planning.gangs import fellow_members
-from bayplan.planning.names import find_pods, find_workload, kind_named
+from bayplan.planning.names import find_pods, find_workload, kind_named, pods_of
 from bayplan.planning.notes import notes_on_room, why_still_pending
 from bayplan.planning.obstacles import Obstacle, obstacles
 from bayplan.planning.scenario import Scenario
@@ -108,7 +108,7 @@ def explain(
     store = scenario.store
     refused = {each.pod: each for each in store.refused}
     asked = {name: _refusals_named(store, name, scenario.namespace) for name in names}
-    pods = _pods_named(scenario, [name for name in names if not asked[name]]) if names else _pending(store)
+    pods = _pods_named(scenario, asked) if names else _pending(store)
     trial = _Trial()
     engine = scenario.loaded_engine(observer=trial)
     left_out = _left_out(engine, store, pods)
@@ -226,9 +226,17 @@ def _refusals_named(store: Store, name: str, namespace: str) -> list[str]:
     return [each.pod for each in refused if each.pod.partition("/")[2] == rest]
 
 
-def _pods_named(scenario: Scenario, names: Sequence[str]) -> list[Pod]:
+def _pods_named(scenario: Scenario, asked: Mapping[str, list[str]]) -> list[Pod]:
+    """`asked` has each name with the keys of the refused pods that it means."""
     pods: dict[str, Pod] = {}
-    for name in names:
+    for name, refused in asked.items():
+        if refused:
+            # A quota may have let some of a workload's pods in. Any other name here means nothing in the store.
+            with suppress(InputError):
+                workload = find_workload(scenario.store, name, scenario.namespace)
+                if not isinstance(workload, Pod):
+                    pods |= {pod.key: pod for pod in pods_of(scenario.store, workload) if is_pending(pod)}
+            continue
         found = find_pods(scenario.store, name, scenario.namespace)
         unfinished = [pod for pod in found if not pod.is_finished and (pod.spec.node_name or is_pending(pod))]
         if not unfinished:
