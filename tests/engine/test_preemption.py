@@ -140,3 +140,16 @@ def test_a_failed_eviction_does_not_unsay_another_of_the_same_victim():
 
     assert cluster.attempts["second"] == 2
     assert (cluster.nomination_of("second"), cluster.held) == ("a", [refused, carried_out])
+
+
+def test_a_pod_that_waits_for_another_pods_victim_preempts_again_when_that_eviction_fails_too():
+    preemptors = pod("first", "2", priority=10), pod("second", "2", priority=10)
+    cluster = Harness(node("a"), low("old", "4", priority=1), *preemptors, hold=[Evict]).run()
+    of_first, of_second = cluster.held
+    cluster.delete("Pod", "first")
+    cluster.engine.failed(of_second, WriteError("refused", 403))
+    assert "terminating pod on the nominated node" in cluster.at(10).messages["second"]
+
+    cluster.engine.failed(of_first, WriteError("refused", 403))
+
+    assert [each.preemptor.metadata.name for each in cluster.at(20).held[2:]] == ["second"]

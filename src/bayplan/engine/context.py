@@ -12,7 +12,7 @@ from typing import Any
 
 from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
 from bayplan.config.gates import FeatureGates
-from bayplan.engine.actions import Action, WriteNomination
+from bayplan.engine.actions import Action, Evict, WriteNomination
 from bayplan.engine.changes import pod_event
 from bayplan.engine.pending import Observer, PendingPod, Place
 from bayplan.engine.profile import Profile
@@ -173,11 +173,21 @@ class Context:
 
     def wake_nominees(self, node: str, event: Event[Any]) -> None:
         """Pods nominated to a node hear of every change there: a hint, shared by a shape, cannot know their claim."""
-        info = self.cluster.node_table.by_name.get(node)
         about = event.subject.key if type(event.subject) is PodInfo else None
-        for key in list(info.nominees) if info else ():
-            if key != about and (pending := self.queue.pods.get(key)):
+        for pending in self._nominees(node):
+            if pending.pod.key != about:
                 self.queue.wake_nominee(pending, event)
+
+    def eviction_failed(self, eviction: Evict) -> None:
+        """Other pods nominated to the node may have been waiting for these victims to leave."""
+        self.victims -= Counter(victim.key for victim in eviction.victims)
+        if any(victim.key not in self.victims for victim in eviction.victims):
+            for pending in self._nominees(eviction.node):
+                self.queue.wake_after_failure(pending)
+
+    def _nominees(self, node: str) -> list[PendingPod]:
+        info = self.cluster.node_table.by_name.get(node)
+        return [pending for key in info.nominees if (pending := self.queue.pods.get(key))] if info else []
 
     def _profile_of(self, pod: PodInfo) -> Profile:
         return self.profiles[pod.spec.scheduler_name or DEFAULT_SCHEDULER]

@@ -15,7 +15,6 @@ Any call may add to `actions`, not only `step`.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -206,11 +205,11 @@ class Engine:
     def _conclude(self, action: Action, reply: object, error: Exception | None) -> None:
         context = self._context
         if type(action) is Evict:
-            if error:
-                context.victims -= Counter(victim.key for victim in action.victims)
             pending = self.queue.pods.get(action.preemptor.key)
             if pending and pending.pod.object.metadata.uid == action.preemptor.metadata.uid:
                 self.queue.evictions_ended(pending, failed=error is not None)
+            if error:
+                context.eviction_failed(action)
         else:
             context.tasks.answer(action, reply, error)
         context.settle()

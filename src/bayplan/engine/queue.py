@@ -176,10 +176,17 @@ class SchedulingQueue:
 
     def evictions_ended(self, pending: PendingPod, *, failed: bool) -> None:
         pending.evicting = False
-        if pending.place is Place.UNSCHEDULABLE and (failed or pending.retry_wanted):
-            # As an error, so that a deletion that is always refused is not tried in a tight loop.
-            pending.errors = pending.rejections if failed else 0
-            self.wake(pending, "ForceActivate" if failed else "AssignedPodDelete")
+        if pending.place is Place.UNSCHEDULABLE and failed:
+            self.wake_after_failure(pending)
+        elif pending.place is Place.UNSCHEDULABLE and pending.retry_wanted:
+            pending.errors = 0
+            self.wake(pending, "AssignedPodDelete")
+
+    def wake_after_failure(self, pending: PendingPod) -> None:
+        """As after an error, so that a deletion that is always refused is not tried in a tight loop."""
+        if pending.place is Place.UNSCHEDULABLE:
+            pending.errors = pending.rejections
+        self.wake(pending, "ForceActivate")
 
     def wake(self, pending: PendingPod, cause: str) -> None:
         """Retry a waiting pod, after what is left of its backoff."""
