@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import bayplan
-from bayplan.framework import Plugin
+from bayplan.framework import Object, Plugin
 from tests.support import command
-from tests.support.objects import configuration, deployment, node, pod
+from tests.support.objects import configuration, deployment, node, obj, pod
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHOP, PACKED = EXAMPLES / "shop", str(EXAMPLES / "most-allocated.yaml")
@@ -150,3 +150,28 @@ def test_changing_a_results_lists_changes_neither_its_text_nor_its_json(shop):
 
     assert str(changed) == str(untouched)
     assert untimed(changed.json()) == untimed(untouched.json())
+
+
+class Ticket(Object, frozen=True):
+    api_version, kind, plural = "example.com/v1", "Ticket", "tickets"
+
+
+class NeedsTicket(Plugin):
+    name, kinds = "NeedsTicket", (Ticket,)
+
+    def pre_enqueue(self, pod):
+        return None if self.cluster.get(Ticket, pod.key) else "no ticket"
+
+
+def test_a_timeline_may_hold_kinds_that_only_a_compared_configuration_reads(tmp_path, monkeypatch):
+    installed = tmp_path / "tickets-1.dist-info"
+    installed.mkdir()
+    (installed / "METADATA").write_text("Name: tickets\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text(f"[bayplan.plugins]\nNeedsTicket = {__name__}:NeedsTicket\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    config = configuration({"plugins": {"multiPoint": {"enabled": [{"name": "NeedsTicket"}]}}})
+    steps = [{"at": "5s", "apply": obj("example.com/v1", "Ticket", "web", "default")}]
+
+    compared = bayplan.load(node("a"), pod("web")).compare({"tickets": config}, timeline=steps)
+
+    assert [(each.node, each.bound_at) for each in compared.runs[0].pods] == [("a", 5)]

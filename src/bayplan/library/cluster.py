@@ -25,7 +25,7 @@ from bayplan.library.results import (
 from bayplan.offline.timeline import Timeline, parse_timeline, read_timeline
 from bayplan.planning import capacity, compare, drain, explain, rollout, simulate
 from bayplan.planning.certainty import Answer, ResultT, ask
-from bayplan.planning.inputs import Inputs, Source, read_configuration
+from bayplan.planning.inputs import Inputs, Setup, Source, read_configuration
 from bayplan.planning.scenario import Scenario
 from bayplan.plugins.user import PluginSource
 from bayplan.report.capacity_text import nodes_page, replicas_page
@@ -84,7 +84,7 @@ class Cluster:
 
     def simulate(self, *, timeline: Steps | None = None, runs: int | None = None) -> SimulateResult:
         """Where do the pending pods and the missing replicas go?"""
-        answer = ask(self._scenario, partial(simulate.simulate, timeline=self._timeline(timeline)), runs)
+        answer = ask(self._scenario, partial(simulate.simulate, timeline=self._timeline(timeline, self._setup)), runs)
         return SimulateResult._of(answer.result, **_report(answer, simulate_page))
 
     def explain(self, *pods: str, runs: int | None = None) -> ExplainResult:
@@ -151,7 +151,8 @@ class Cluster:
         setup = self._inputs.setup(parsed)
         # These configurations' plugins may want custom resources that the first reading passed over.
         reading = self._reading if setup.custom_kinds == self._setup.custom_kinds else self._inputs.read(setup)
-        question = partial(compare.compare, configurations=parsed, timeline=self._timeline(timeline), repack=repack)
+        steps = self._timeline(timeline, setup)
+        question = partial(compare.compare, configurations=parsed, timeline=steps, repack=repack)
         answer = ask(self._inputs.scenario(setup, reading), question, runs, figures=compare.CompareResult.figures)
         each = [Run._of(run.result, name=run.name) for run in answer.result.runs]
         return CompareResult._of(answer.result, runs=each, **_report(answer, compare_page))
@@ -160,8 +161,8 @@ class Cluster:
     def _before_edits(self) -> Scenario:
         return self._inputs.scenario(self._setup, self._reading, hold_edits=True)
 
-    def _timeline(self, steps: Steps | None) -> Timeline:
-        namespace, kinds = self._inputs.namespace, self._setup.custom_kinds
+    def _timeline(self, steps: Steps | None, setup: Setup) -> Timeline:
+        namespace, kinds = self._inputs.namespace, setup.custom_kinds
         if isinstance(steps, str | Path):
             return read_timeline(steps, namespace=namespace, extra_kinds=kinds)
         return parse_timeline(list(steps or ()), "the timeline", namespace=namespace, extra_kinds=kinds)
