@@ -12,6 +12,7 @@ import bayplan as package
 from bayplan.api.meta import Object, ObjectMeta
 from bayplan.planning.snapshot import snapshot
 from bayplan.planning.snapshot.vocabulary import KNOWN, RESOURCES
+from tests.offline.clusters import patched
 from tests.support.command import bayplan, write, write_objects
 from tests.support.control_plane import wait_for
 from tests.support.devices import ATTRIBUTES, claim, claiming, device, device_class, request, resource_slice
@@ -268,3 +269,16 @@ def test_every_kubernetes_key_that_the_code_reads_is_in_the_vocabulary():
 
     assert HOST in read
     assert not missing, "add these to planning/snapshot/vocabulary.py, or snapshots will drop or rename them"
+
+
+def test_losing_the_control_plane_is_still_a_warning(take, tmp_path):
+    mirror = {"annotations": {"kubernetes.io/config.mirror": "hash"}}
+    static = [
+        patched(pod(f"{name}-a", on="a", namespace="kube-system", labels={"component": name}), metadata=mirror)
+        for name in ("etcd", "kube-apiserver")
+    ]
+
+    _, anonymous, names = take("-f", write_objects(tmp_path / "dump.json", node("a"), node("b"), *static))
+
+    outage = bayplan("drain", "-f", anonymous, names["a"], "--outage")
+    assert "stops the control plane (etcd, kube-apiserver)" in outage.err

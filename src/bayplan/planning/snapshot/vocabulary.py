@@ -62,6 +62,7 @@ _STORAGE_DRIVERS = """
 """
 _NAMES = """
     default kube-system default-scheduler system-node-critical system-cluster-critical latest 0.0.0.0 pods rbd
+    component etcd kube-apiserver kube-controller-manager kube-scheduler
     true false yes enabled disabled linux windows amd64 arm64
 """
 _ENUMERATIONS = """
