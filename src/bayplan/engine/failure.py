@@ -83,3 +83,8 @@ class NoFit:
 
 def with_remedy(summary: str, remedy: Remedy) -> str:
     return f"{summary} {remedy.reason}".rstrip()
+
+
+def without_preemption(message: str | None) -> str:
+    """The scheduler's message, less what it says of preemption."""
+    return (message or "").partition(" preemption: ")[0]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from bayplan.api.pod import DEFAULT_SCHEDULER, Pod
 from bayplan.api.resources import format_amount, format_roughly, pod_requests
 from bayplan.engine.explanation import Explanation
+from bayplan.engine.failure import without_preemption
 from bayplan.planning.fixes.proposals import INSUFFICIENT
 
 
@@ -53,7 +54,7 @@ def why_still_pending(pod: Pod) -> str | None:
             f"It fits now, and no scheduler has reported trying it: check that {scheduler} is running and holds its "
             "lease, unless the dump was taken just as the pod was created."
         )
-    said = f' ("{condition.message.partition(" preemption: ")[0]}")' if condition.message else ""
+    said = f' ("{without_preemption(condition.message)}")' if condition.message else ""
     if condition.reason != "Unschedulable":
         return f"It fits now, but its last attempt ended in {condition.reason}{said}: see the log of {scheduler}."
     return (

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
+from bayplan.engine.failure import without_preemption
 from bayplan.planning.drain import DrainResult, SurveyResult
 from bayplan.planning.what_if import Holdup
 from bayplan.report.page import Page, counted, listed
@@ -129,7 +130,7 @@ def _write_target(page: Page, name: str, target: DrainResult) -> None:
     for holdup in target.holdups[:_HOLDUPS_FOR_EACH]:
         page.line(f"{subject_of(holdup)}: {holdup.cause}", 2)
         if holdup.verdict and holdup.verdict.message:
-            page.line(holdup.verdict.message.partition(" preemption: ")[0], 6, "dim")
+            page.line(without_preemption(holdup.verdict.message), 6, "dim")
     page.more(sum(len(holdup.pods) for holdup in target.holdups[_HOLDUPS_FOR_EACH:]), "blocked pod", 2)
 
 

@@ -6,10 +6,11 @@ from collections import Counter
 
 from bayplan.api.duration import format_duration
 from bayplan.api.pod import Pod
-from bayplan.api.resources import CPU, MEMORY, PODS, is_extended
+from bayplan.api.resources import CPU, MEMORY, PODS
 from bayplan.framework import NodeInfo
 from bayplan.offline.ledger import StoryEntry
 from bayplan.offline.pods import is_pending
+from bayplan.planning.packing import Totals
 from bayplan.planning.simulate import PodOutcome, SimulateResult
 from bayplan.planning.unplaced import unplaced
 from bayplan.report.page import Page, counted, listed
@@ -124,13 +125,8 @@ def _write_nodes(page: Page, nodes: list[NodeInfo]) -> None:
     """What is requested, as a share of what is allocatable."""
     if not nodes:
         return
-    requested: Counter[str] = Counter()
-    allocatable: Counter[str] = Counter()
-    for node in nodes:
-        requested.update(node.requested)
-        allocatable.update(node.allocatable)
-    extended = [name for name in requested if is_extended(name) and requested[name]][:_EXTENDED_RESOURCES_SHOWN]
-    resources = [CPU, MEMORY, *extended]
+    totals = Totals.of(nodes)
+    resources = totals.resources[: 2 + _EXTENDED_RESOURCES_SHOWN]
 
     def row(name: str, used: dict[str, int], room: dict[str, int]) -> list[str]:
         shares = (f"{100 * used.get(each, 0) // room[each]}%" if room.get(each) else "-" for each in resources)
@@ -142,6 +138,6 @@ def _write_nodes(page: Page, nodes: list[NodeInfo]) -> None:
     is_cut = len(nodes) > _NODES_SHOWN
     shown = sorted(nodes, key=fullness, reverse=True)[:_NODES_SHOWN] if is_cut else nodes
     rows = [row(node.name, node.requested, node.allocatable) for node in shown]
-    total = [row(f"all {len(nodes):,} nodes", requested, allocatable)] if len(nodes) > 1 else []
+    total = [row(f"all {len(nodes):,} nodes", *totals)] if len(nodes) > 1 else []
     page.heading(f"Requested on the {_NODES_SHOWN} fullest nodes" if is_cut else "Requested on each node")
     page.table(["NODE", "PODS", *(name.upper() if name in (CPU, MEMORY) else name for name in resources)], rows + total)

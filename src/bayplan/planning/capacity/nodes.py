@@ -16,11 +16,12 @@ from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.api.resources import PODS, Amounts, amounts, pod_requests
 from bayplan.engine.engine import Engine
+from bayplan.engine.failure import without_preemption
 from bayplan.offline import limits
 from bayplan.offline.admission import ApiServer
 from bayplan.offline.ledger import Record
 from bayplan.offline.pods import destined_node, is_pending
-from bayplan.planning.capacity.politeness import never_preempting, without_preemption
+from bayplan.planning.capacity.politeness import never_preempting
 from bayplan.planning.names import find
 from bayplan.planning.new_nodes import nodes_like
 from bayplan.planning.scenario import Scenario

@@ -9,8 +9,3 @@ from bayplan.api.pod import Pod
 
 def never_preempting(pod: Pod) -> Pod:
     return replace(pod, spec=replace(pod.spec, preemption_policy="Never"))
-
-
-def without_preemption(message: str | None) -> str:
-    """The scheduler's message, less what it says of preemption."""
-    return (message or "").partition(" preemption: ")[0]

@@ -13,12 +13,13 @@ import msgspec
 from bayplan.api.meta import Object
 from bayplan.api.pod import Pod
 from bayplan.api.workloads import StatefulSet
+from bayplan.engine.failure import without_preemption
 from bayplan.offline import limits
 from bayplan.offline.ledger import Record
 from bayplan.offline.pods import is_active, is_pending
 from bayplan.offline.simulation import Simulation
 from bayplan.offline.store import Refusal, Store, ref_of
-from bayplan.planning.capacity.politeness import never_preempting, without_preemption
+from bayplan.planning.capacity.politeness import never_preempting
 from bayplan.planning.capacity.scaling import add_replicas, check_scalable
 from bayplan.planning.explain import Judge, Verdict
 from bayplan.planning.names import find_workload, kind_named, pods_of

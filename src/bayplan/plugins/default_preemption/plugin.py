@@ -12,7 +12,14 @@ import numpy as np
 from bayplan.api.policy import PodDisruptionBudget
 from bayplan.config.plugin_args import DefaultPreemptionArgs
 from bayplan.framework import Failure, Ints, Plugin, PodInfo, Remedy, unavailable_message
-from bayplan.plugins.default_preemption.victims import NO_VICTIMS, NOBODY, Victims, cheapest, select_victims
+from bayplan.plugins.default_preemption.victims import (
+    NO_VICTIMS,
+    NOBODY,
+    NOT_HELPFUL,
+    Victims,
+    cheapest,
+    select_victims,
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +43,7 @@ class DefaultPreemption(Plugin):
         if reason := self._ineligibility(pod, failure):
             return Remedy(f"preemption: not eligible due to {reason}.")
         cluster, potential = self.cluster, failure.resolvable
-        reasons = Counter({"Preemption is not helpful for scheduling": len(cluster.nodes) - len(potential)})
+        reasons = Counter({NOT_HELPFUL: len(cluster.nodes) - len(potential)})
         has_lower = potential and cluster.pod_table.any_placed_below(pod.priority)
         victims, violations = self._search(failure, pod.priority, reasons) if has_lower else (NOBODY, NOBODY.slots)
         if not len(victims.slots):

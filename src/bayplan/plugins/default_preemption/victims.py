@@ -35,6 +35,7 @@ class Victims(NamedTuple):
 
 NOBODY = Victims(np.zeros(0, np.int64), np.zeros(0, np.bool_))
 NO_VICTIMS = "No preemption victims found for incoming pod"
+NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
 
 def select_victims(cluster: Cluster, failure: Failure, nodes: Nodes, priority: int, reasons: Counter[str]) -> Victims:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from bayplan.engine.failure import without_preemption
 from bayplan.planning.explain import NodeVerdict
 from bayplan.planning.overview import Group, Overview
 from bayplan.report.html.sections import Section
@@ -58,7 +59,7 @@ def _pending_entry(group: Group) -> PendingEntry:
         summary = f"fits on {counted(verdict.feasible_count, 'node')}"
         page.line(f"Judged alone, it would go to {'one of ' * (len(verdict.best) > 1)}{listed(verdict.best)}.", 2)
     else:
-        summary = (verdict.message or "").partition(" preemption: ")[0]
+        summary = without_preemption(verdict.message)
         write_why_not(page, verdict)
     return PendingEntry(_title(group), group.pods, summary, Section(lines=page.lines))
 
