@@ -46,9 +46,9 @@ def scratch_file(name):
         yield Path(folder) / name
 
 
-def simulate_file(file):
+def simulate_file(file, *flags):
     """Every pod must be placed."""
-    done = run(BAYPLAN, "simulate", "-f", file, "-o", "json")
+    done = run(BAYPLAN, "simulate", "-f", file, *flags, "-o", "json")
     result = json.loads(done.output)
     return Simulated(done, len(result["pods"]), result["timing"]["loadSeconds"], result["timing"]["schedulingSeconds"])
 

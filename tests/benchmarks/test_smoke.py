@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from benchmarks import cliffs, decide, dump, live, size, startup, turnover
+from benchmarks import cliffs, decide, dump, live, plugin, size, startup, turnover
 from benchmarks.settings import Settings
 from benchmarks.workloads import preemption
 from tests.support.command import bayplan, write_objects
@@ -25,8 +25,9 @@ def assert_ratios(lines, *names):
         (startup, ["explain", "--help"]),
         (cliffs, list(cliffs.RACED)),
         (turnover, ["pods"]),
+        (plugin, ["declared"]),
     ],
-    ids=["size", "dump", "startup", "cliffs", "turnover"],
+    ids=["size", "dump", "startup", "cliffs", "turnover", "plugin"],
 )
 def test_offline_benchmarks(benchmark, names):
     assert_ratios(benchmark.measure(Settings(TINY / 10, names)), *names)
