@@ -62,7 +62,9 @@ def measure(settings):
     for name in settings.chosen_from(RACED):
         case, full = RACED[name]
         counts = settings.scaled(full / _GROWTH), settings.scaled(full)
-        few, many = costs = [_churn(*case(settings.node_count, each), settings.scaled(_ROUNDS)) for each in counts]
+        churns = [Rounds(*case(settings.node_count, each)) for each in counts]
+        _take_turns(churns, settings.scaled(_ROUNDS))
+        few, many = costs = [each.mean_seconds() for each in churns]
         ratios = ", ".join(f"{many[what] / few[what]:.1f}× a {what}" for what in few)
         sides = (
             f"{count}: {', '.join(f'{1e6 * seconds:.0f}' for seconds in each.values())} µs"
@@ -71,12 +73,13 @@ def measure(settings):
         yield " | ".join((f"{name:14} {ratios}", *sides))
 
 
-def _churn(documents, new_pod, rounds):
-    """The mean seconds of each kind of change."""
-    engine, seconds, times = BareEngine(documents), Counter(), Counter()
-    gc.collect()
-    for number in range(rounds):
-        arrival = as_object(new_pod(f"new-{number}", number))
+class Rounds:
+    def __init__(self, documents, new_pod):
+        self._engine, self._new_pod = BareEngine(documents), new_pod
+        self.seconds, self._times = Counter(), Counter()
+
+    def play_round(self, number):
+        engine, arrival = self._engine, as_object(self._new_pod(f"new-{number}", number))
         extra = as_object(node(f"extra-{number}", {}, cpu="4", memory="32Gi"))
         for what, change, obj in (
             ("new pod", engine.place, arrival),
@@ -86,8 +89,18 @@ def _churn(documents, new_pod, rounds):
         ):
             started = time.perf_counter()
             change(obj)
-            seconds[what] += time.perf_counter() - started
-            times[what] += 1
-        if seconds.total() > _MOST_SECONDS:
+            self.seconds[what] += time.perf_counter() - started
+            self._times[what] += 1
+
+    def mean_seconds(self):
+        return {what: self.seconds[what] / self._times[what] for what in self.seconds}
+
+
+def _take_turns(churns, rounds):
+    """So that a slow spell of the machine falls on both sizes alike."""
+    gc.collect()
+    for number in range(rounds):
+        for each in churns:
+            each.play_round(number)
+        if any(each.seconds.total() > _MOST_SECONDS for each in churns):
             break
-    return {what: seconds[what] / times[what] for what in seconds}

@@ -5,6 +5,7 @@ binding. The ratios are bayplan's figures over kube-scheduler's.
 """
 
 import http.client
+import json
 import ssl
 import time
 from contextlib import closing, suppress
@@ -84,8 +85,23 @@ def _connect(plane):
 
 
 def _watch_pending_pods(plane, connection):
-    """A line for each event. To this watch, a pod that is bound is deleted."""
+    """A line for each event from now on. To this watch, a pod that is bound is deleted."""
     version = plane.call("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
-    path = f"/api/v1/pods?watch=1&fieldSelector=spec.nodeName=&resourceVersion={version}"
-    connection.request("GET", path, headers={"Authorization": f"Bearer {plane.token}", "Accept": METADATA_ONLY})
-    return connection.getresponse()
+    headers = {"Authorization": f"Bearer {plane.token}", "Accept": METADATA_ONLY}
+
+    def watch(since):
+        path = f"/api/v1/pods?watch=1&fieldSelector=spec.nodeName=&resourceVersion={since}"
+        connection.request("GET", path, headers=headers)
+        return connection.getresponse()
+
+    def lines(response):
+        # The server ends a watch that falls behind, as it may when the cores are busy.
+        while True:
+            last = None
+            for last in response:
+                yield last
+            if last is None or (event := json.loads(last))["type"] == "ERROR":
+                raise SystemExit(f"the watch on pods ended early: {last}")
+            response = watch(event["object"]["metadata"]["resourceVersion"])
+
+    return lines(watch(version))
