@@ -1,4 +1,4 @@
-"""Time bayplan beside kube-scheduler, and beside itself at other sizes. All of it at full scale takes over an hour.
+"""Time bayplan beside kube-scheduler, and beside itself at other sizes. All of it at full scale takes about an hour.
 
 soak runs only when it is named.
 """
