@@ -129,9 +129,13 @@ def test_the_one_candidate_among_many_nodes_is_found_beyond_the_sample():
     assert Harness(*nodes, *small, *pinned).explain(pod("urgent", "4", priority=10)).remedy.nominate == "n299"
 
 
-def test_a_failed_eviction_does_not_unsay_another_of_the_same_victim():
+def two_preemptors_of_one_victim():
     preemptors = pod("first", "2", priority=10), pod("second", "2", priority=10)
-    cluster = Harness(node("a"), low("old", "4", priority=1), *preemptors, hold=[Evict]).run()
+    return Harness(node("a"), low("old", "4", priority=1), *preemptors, hold=[Evict]).run()
+
+
+def test_a_failed_eviction_does_not_unsay_another_of_the_same_victim():
+    cluster = two_preemptors_of_one_victim()
     refused, carried_out = cluster.held
     cluster.delete("Pod", "first")
     cluster.engine.failed(refused, WriteError("refused", 403))
@@ -143,8 +147,7 @@ def test_a_failed_eviction_does_not_unsay_another_of_the_same_victim():
 
 
 def test_a_pod_that_waits_for_another_pods_victim_preempts_again_when_that_eviction_fails_too():
-    preemptors = pod("first", "2", priority=10), pod("second", "2", priority=10)
-    cluster = Harness(node("a"), low("old", "4", priority=1), *preemptors, hold=[Evict]).run()
+    cluster = two_preemptors_of_one_victim()
     of_first, of_second = cluster.held
     cluster.delete("Pod", "first")
     cluster.engine.failed(of_second, WriteError("refused", 403))

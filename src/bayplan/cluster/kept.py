@@ -22,12 +22,14 @@ _ENTRY_BYTES = 2048
 # Gathering scattered rows costs about this many times as much as reading them in a run.
 _GATHER_COST = 3
 _MOST_SINGLE_ANSWERS = 4096
+# A kept answer's standing. Plain numbers, since an enum's members are slow to look up.
+_DROPPED, _NEVER_READ, _IDLE, _READ_AGAIN = range(4)
 
 
 class Kept:
     """One answer for every row. Holding it saves looking up its key; its array may still be dropped at any time."""
 
-    __slots__ = ("_depends", "_log", "_store", "key", "moot_at", "uses", "values", "version")
+    __slots__ = ("_depends", "_log", "_store", "key", "moot_at", "standing", "values", "version")
 
     def __init__(self, store: KeptAnswers, key: Hashable, depends: Depends) -> None:
         self._store, self.key, self._depends = store, key, depends
@@ -36,22 +38,22 @@ class Kept:
         self.version = -1
         # The version of the Node objects at which all of them passed, or all scored alike.
         self.moot_at = -1
-        # 0 until it is first read, then 1 while idle and 2 once read again; −1 when dropped.
-        self.uses = 0
+        self.standing = _NEVER_READ
 
     def expect_reuse(self) -> None:
-        self.uses = self.uses or 1
+        if self.standing == _NEVER_READ:
+            self.standing = _IDLE
 
     def read(self, nodes: Nodes, compute: Callable[[T, Nodes], ArrayT], argument: T) -> ArrayT:
         """`compute(argument, nodes)`, read-only."""
         values: Any = self.values
         log = self._log
         if values is None or len(values) != self._store.table.capacity:
-            if self.uses < 0:
+            if self.standing == _DROPPED:
                 return self._store.entry(self.key, self._depends).read(nodes, compute, argument)
-            if not self.uses:
+            if self.standing == _NEVER_READ:
                 # An answer that is asked for only once is not worth keeping.
-                self.uses = 1
+                self.standing = _IDLE
                 return compute(argument, nodes)
             values = self._fill(compute, argument)
         elif self.version != log.version:
@@ -60,8 +62,8 @@ class Kept:
             else:
                 self._refresh(values, compute, argument)
             self.version = log.version
-        if self.uses > 0:
-            self.uses = 2
+        if self.standing >= _IDLE:
+            self.standing = _READ_AGAIN
         return values[nodes.index]  # type: ignore[no-any-return]
 
     def _fill(self, compute: Callable[[T, Nodes], NDArray[Any]], argument: T) -> NDArray[Any]:
@@ -127,31 +129,31 @@ class KeptAnswers:
         """An array of any length, which is dropped as soon as any Node object changes."""
         kept, version = self.entry(key, Depends.NODE), self.table.node_changes.version
         if kept.values is not None and kept.version == version:
-            kept.uses = 2
+            kept.standing = _READ_AGAIN
             return kept.values
         values = compute()
-        if kept.uses > 0:
+        if kept.standing >= _IDLE:
             self.fill(kept, values, version)
-        elif not kept.uses:
-            kept.uses = 1
+        elif kept.standing == _NEVER_READ:
+            kept.standing = _IDLE
         return values
 
     def fill(self, kept: Kept, values: NDArray[Any], version: int) -> None:
         # Computing the values may have pushed this very answer out.
-        if kept.uses >= 0:
+        if kept.standing != _DROPPED:
             growth = values.nbytes - _size(kept)
-            kept.values, kept.version, kept.uses = values, version, 2
+            kept.values, kept.version, kept.standing = values, version, _READ_AGAIN
             self._make_room(growth)
 
     def _make_room(self, size: int) -> None:
         self._bytes += size
         while self._bytes > _BUDGET_BYTES and self._by_key:
             key, oldest = self._by_key.popitem(last=False)
-            if oldest.uses == 2:
-                oldest.uses, self._by_key[key] = 1, oldest
+            if oldest.standing == _READ_AGAIN:
+                oldest.standing, self._by_key[key] = _IDLE, oldest
             else:
                 self._bytes -= _ENTRY_BYTES + _size(oldest)
-                oldest.uses, oldest.values = -1, None
+                oldest.standing, oldest.values = _DROPPED, None
 
 
 def _size(kept: Kept) -> int:

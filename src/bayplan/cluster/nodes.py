@@ -63,10 +63,7 @@ class Supposition:
         return changes
 
     def __add__(self, other: Supposition) -> Supposition:
-        slots, signs = (
-            np.concatenate((self.slots, other.slots)),
-            np.concatenate((self.signs, other.signs)),
-        )
+        slots, signs = np.concatenate((self.slots, other.slots)), np.concatenate((self.signs, other.signs))
         return Supposition(self.pods, self.shapes, slots, signs)
 
 
@@ -164,7 +161,7 @@ class Nodes:
         """Those with less than this free; None if there is none."""
         supposed = self.supposition
         if supposed is None or supposed.only_frees:
-            if needed <= self._table.free_everywhere(resource):
+            if self.all_have_free(resource, needed):
                 return None
             short = self._table.free[resource][self.index] < needed
             if not any_of(short):

@@ -149,14 +149,12 @@ class Shapes:
 
     def acquire_bound(self, pod: Pod, assumed: PodInfo) -> Shape:
         """As `acquire`, but quicker if the pod has only gained its node since it was assumed."""
-        before, status = assumed.object, pod.status
+        before = assumed.object
         old, new = before.metadata, pod.metadata
         if (
-            not (status.container_statuses or status.init_container_statuses or status.resource_claim_statuses)
-            and not (before.status.container_statuses or before.status.init_container_statuses)
+            not (_status_may_shape(pod) or _status_may_shape(before) or before.is_terminating)
             and (old is new or replace(new, resource_version=old.resource_version, generation=old.generation) == old)
             and replace(pod.spec, node_name="") == before.spec
-            and not (before.status.resource_claim_statuses or before.is_terminating)
         ):
             assumed.shape.users += 1
             return assumed.shape
@@ -183,6 +181,11 @@ class Shapes:
         if self._annotations:
             parts.append([metadata.annotations.get(name) for name in self._annotations])
         return _encode(parts)
+
+
+def _status_may_shape(pod: Pod) -> bool:
+    status = pod.status
+    return bool(status.container_statuses or status.init_container_statuses or status.resource_claim_statuses)
 
 
 def _needs_scoring_defaults(spec: PodSpec) -> bool:

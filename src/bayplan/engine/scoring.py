@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
+from bayplan.cluster.kept import Kept
 from bayplan.engine.errors import AttemptError, plugin_failed
 from bayplan.engine.filtering import Filtering
 from bayplan.engine.plan import Group
 from bayplan.framework import SKIP, Ints, Nodes, Plugin, PluginError
+
+T = TypeVar("T")
 
 
 class Scoring:
@@ -36,18 +40,11 @@ class Scoring:
         plan, nodes, total = self._plan, self._nodes, None
         for group, kept in plan.summed_scores:
             if kept.moot_at != self._version:
-                try:
-                    part = kept.read(nodes, self._weighted_sum, group)
-                except AttemptError:
-                    # What is kept covers every node, and a plugin need not be able to score those that do not fit.
-                    part = self._weighted_sum(group, nodes)
+                part = _read(kept, nodes, self._weighted_sum, group)
                 total = part if total is None else total + part
         for plugin, kept in plan.single_scores:
             if kept.moot_at != self._version and self._states.get(plugin) is not SKIP:
-                try:
-                    part = kept.read(nodes, self._raw_array, plugin)
-                except AttemptError:
-                    part = self._raw_array(plugin, nodes)
+                part = _read(kept, nodes, self._raw_array, plugin)
                 total = self._add(total, plugin, self._normalized(plugin, part))
         for plugin in plan.lineup.fresh_scores:
             if self._states.get(plugin) is not SKIP:
@@ -94,6 +91,14 @@ class Scoring:
             return plugin.normalize(scores)
         except Exception as error:
             raise plugin_failed("NormalizeScore", plugin, error) from error
+
+
+def _read(kept: Kept, nodes: Nodes, compute: Callable[[T, Nodes], Ints], argument: T) -> Ints:
+    try:
+        return kept.read(nodes, compute, argument)
+    except AttemptError:
+        # What is kept covers every node, and a plugin need not be able to score those that do not fit.
+        return compute(argument, nodes)
 
 
 def _for_each(nodes: Nodes, scores: Ints | int) -> Ints:

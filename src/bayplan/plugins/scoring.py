@@ -30,7 +30,7 @@ def highest(values: Ints) -> int:
 
 
 def extremes(values: Ints) -> tuple[int, int]:
-    return values.item(values.argmin()), values.item(values.argmax())
+    return lowest(values), highest(values)
 
 
 def rounded(values: Floats) -> Ints:
