@@ -187,7 +187,10 @@ def test_classes_know_their_best_rows_whatever_the_scores_do(seed):
         bonus = [dice.randrange(3) for _ in range(max(pods) + 1)]
         totals = [score + bonus[held] for score, held in zip(scores, pods, strict=True)]
         best = [row for row, total in enumerate(totals) if total == max(totals)]
-        bonuses = [bonus[held] for held in crowd.around(classes.all)]
+        feasible, some = classes.feasible(classes.all), classes.feasible(classes.all[1::2])
+        assert feasible.node_count == count
+        assert crowd.around_feasible(some).tolist() == crowd.around(classes.all[1::2])
+        bonuses = [bonus[held] for held in crowd.around_feasible(feasible)]
         assert classes.best_rows(classes.all, bonuses) == sum(1 << row for row in best)
         row = dice.choice(best)
         pods[row], scores[row] = pods[row] + 1, dice.randrange(4)

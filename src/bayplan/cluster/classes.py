@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypeAlias
+from operator import attrgetter
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _MAX_CLASSES = 128
 _MAX_DOMAINS = 16
 _MAX_COMBINATIONS = 2**17
 _NO_CLASS = -1
+_PLACE, _SIZE = attrgetter("place"), attrgetter("size")
 
 
 class NoClassesError(Exception):
@@ -29,17 +31,26 @@ class NoClassesError(Exception):
 
 
 class NodeClass:
-    __slots__ = ("id", "leaders", "size", "top", "traits")
+    __slots__ = ("id", "leaders", "place", "size", "top", "traits")
 
-    def __init__(self, number: int, traits: tuple[int, ...], size: int, top: int) -> None:
-        self.id, self.traits, self.size = number, traits, size
+    def __init__(self, number: int, place: int, traits: tuple[int, ...], size: int, top: int) -> None:
+        """`place` is its position in `NodeClasses.all`."""
+        self.id, self.place, self.traits, self.size = number, place, traits, size
         # The highest cached score, and one bit for each row that has it. With no bits, `top` is only an upper bound.
         self.top, self.leaders = top, 0
 
 
-# A plugin's rules for a run: the classes that pass, and each class's final score (None if all score alike).
+class Feasible(NamedTuple):
+    """The classes that passed the filters, as arrays: once nodes fill up with replicas, there are dozens to score."""
+
+    # A row for each trait, and a column for each class.
+    traits: Ints
+    node_count: int
+
+
+# A plugin's rules for a run: the classes that pass, and each class's final score (one number if all score alike).
 ClassFilter: TypeAlias = Callable[[list[NodeClass]], list[NodeClass]]
-ClassScore: TypeAlias = Callable[[list[NodeClass]], list[int] | None]
+ClassScore: TypeAlias = Callable[[Feasible], Ints | int]
 
 
 class Crowd:
@@ -56,6 +67,10 @@ class Crowd:
         if not by_domain:
             return [alike.traits[trait] for alike in classes]
         return [by_domain[alike.traits[trait]] for alike in classes]
+
+    def around_feasible(self, feasible: Feasible) -> Ints:
+        values: Ints = feasible.traits[self.trait]
+        return np.array(self.by_domain).take(values) if self.by_domain else values
 
 
 class Traits:
@@ -107,9 +122,13 @@ class NodeClasses:
             raise NoClassesError
         top = scores.item(scores.argmax())
         self.all = [
-            NodeClass(number, tuple([least + number // unit % span for least, unit, span in ranges]), size, top)
-            for number, size in zip(occupied.tolist(), sizes[occupied].tolist(), strict=True)
+            NodeClass(number, place, tuple([least + number // unit % span for least, unit, span in ranges]), size, top)
+            for place, (number, size) in enumerate(zip(occupied.tolist(), sizes[occupied].tolist(), strict=True))
         ]
+        self._node_count = nodes.size
+        # The traits of `all`, in its order, with room for as many classes as there can be.
+        self._traits = np.empty((_MAX_CLASSES + 1, len(ranges)), np.int64)
+        self._traits[: len(self.all)] = [alike.traits for alike in self.all]
         self._by_id = {alike.id: alike for alike in self.all}
         self._by_traits = {alike.traits: alike for alike in self.all}
         self._next_id = combinations
@@ -117,6 +136,12 @@ class NodeClasses:
         # Both by row.
         self._ids, self._scores = np.full(nodes.row_count, _NO_CLASS, np.int32), ints(nodes.row_count)
         self._ids[nodes.index], self._scores[nodes.index] = numbers, scores
+
+    def feasible(self, classes: list[NodeClass]) -> Feasible:
+        """`classes` are some or all of `all`, in its order."""
+        if len(classes) == len(self.all):
+            return Feasible(self._traits[: len(classes)].T, self._node_count)
+        return Feasible(self._traits.take(list(map(_PLACE, classes)), axis=0).T, sum(map(_SIZE, classes)))
 
     def best_rows(self, classes: list[NodeClass], bonuses: list[int] | None) -> int:
         """One bit for each row that ties for the top, once each class's bonus is added to its cached scores."""
@@ -150,6 +175,7 @@ class NodeClasses:
         traits = self._count_replica(row, old.traits) if self._crowds else old.traits
         if score is None:
             self._ids[row] = _NO_CLASS
+            self._node_count -= 1
         else:
             new = self._by_traits.get(traits) or self._new_class(traits)
             if score > new.top:
@@ -159,8 +185,7 @@ class NodeClasses:
             new.size += 1
             self._ids[row], self._scores[row] = new.id, score
         if not old.size:
-            self.all.remove(old)
-            del self._by_id[old.id], self._by_traits[old.traits]
+            self._remove_class(old)
 
     def _count_replica(self, row: int, before: tuple[int, ...]) -> tuple[int, ...]:
         """Gives the row's traits afterwards."""
@@ -173,12 +198,18 @@ class NodeClasses:
         return tuple(traits)
 
     def _new_class(self, traits: tuple[int, ...]) -> NodeClass:
-        if len(self.all) > _MAX_CLASSES:
+        if (place := len(self.all)) > _MAX_CLASSES:
             raise NoClassesError
-        new = self._by_traits[traits] = self._by_id[self._next_id] = NodeClass(self._next_id, traits, 0, -1)
+        new = self._by_traits[traits] = self._by_id[self._next_id] = NodeClass(self._next_id, place, traits, 0, -1)
         self._next_id += 1
         self.all.append(new)
+        self._traits[place] = traits
         return new
+
+    def _remove_class(self, empty: NodeClass) -> None:
+        del self._by_id[empty.id], self._by_traits[empty.traits]
+        if (last := self.all.pop()) is not empty:
+            self.all[empty.place], self._traits[empty.place], last.place = last, last.traits, empty.place
 
     def _find_leaders(self, alike: NodeClass) -> None:
         members = self._ids == alike.id

@@ -6,7 +6,6 @@ not fit, it gives no answer, and the pod has an ordinary attempt.
 
 from __future__ import annotations
 
-from operator import add
 from typing import cast
 
 import numpy as np
@@ -118,7 +117,7 @@ class Run:
             classes = passing(classes)
         if not classes:
             return None
-        rows = self._classes.best_rows(classes, self._bonuses(classes) if self._scores else None)
+        rows = self._classes.best_rows(classes, self._bonuses(classes) if self._scores and len(classes) > 1 else None)
         has_choice = len(classes) > 1 or classes[0].size > 1
         self._node: NodeInfo = self._nodes[nth_row(rows, self._random.randrange(rows.bit_count()) if has_choice else 0)]
         self._version += 1
@@ -137,19 +136,13 @@ class Run:
 
     def _bonuses(self, classes: list[NodeClass]) -> list[int] | None:
         """For each class, the weighted sum of the scores that are not cached."""
-        totals = None
+        totals, feasible = None, self._classes.feasible(classes)
         for score, weight in self._scores:
-            if (scores := score(classes)) is not None:
-                weighted = [weight * points for points in scores]
-                totals = weighted if totals is None else list(map(add, totals, weighted))
-        return totals
+            if isinstance(scores := score(feasible), np.ndarray):
+                totals = scores * weight if totals is None else totals + scores * weight
+        return None if totals is None else totals.tolist()
 
 
 def _normalizing(plugin: Plugin, traits: Traits, raw: Ints) -> ClassScore:
     trait = traits.add(raw)
-
-    def score(classes: list[NodeClass]) -> list[int] | None:
-        scores = plugin.normalize(np.array([alike.traits[trait] for alike in classes], np.int64))
-        return scores.tolist() if isinstance(scores, np.ndarray) else None
-
-    return score
+    return lambda feasible: plugin.normalize(feasible.traits[trait])

@@ -19,7 +19,7 @@ from bayplan.engine.filtering import Filtering, Tally
 from bayplan.engine.profile import Profile
 from bayplan.engine.sampling import upstream_sample_size
 from bayplan.engine.scoring import Scoring
-from bayplan.framework import Ints, Nodes, PodInfo, ReasonCode
+from bayplan.framework import Ints, Nodes, PodInfo, ReasonCode, Rejection, Unschedulable
 from bayplan.framework.reasons import Objection
 from bayplan.plugins.default_preemption.plugin import DefaultPreemption, Preemption
 
@@ -69,8 +69,9 @@ class SecondOpinion:
                     filtering.run_filters(nodes, tally, [plugin])
             except AttemptError as error:
                 return [Objection(str(error), ReasonCode.PLUGIN_ERROR)]
-        refusals = [Objection(each.reason, each.code, each.resource) for _, each in filtering.refusals]
-        found = refusals + [Objection(each.reason, each.code, each.resource) for each in tally.heard.values()]
+        causes: list[Unschedulable | Rejection] = [refusal for _, refusal in filtering.refusals]
+        causes += tally.heard.values()
+        found = [Objection(cause.reason, cause.code, cause.resource) for cause in causes]
         if found or nodes.among(filtering.candidates.rows)[0]:
             return found
         return [Objection(filtering.narrowing_reason, ReasonCode.NOT_A_CANDIDATE)]

@@ -60,7 +60,7 @@ class ImageLocality(RunPlugin):
         if isinstance(scores := self.score(pod, traits.nodes, None), int):
             return None
         trait = traits.add(scores)
-        return lambda classes: [alike.traits[trait] for alike in classes]
+        return lambda feasible: feasible.traits[trait]
 
     def _scores_by_row(self, images: tuple[str, ...], containers: int) -> Ints:
         held = np.zeros(self.cluster.node_table.capacity, np.int64)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
-from bayplan.cluster.classes import ClassFilter, ClassScore, Crowd, NodeClass, Traits
-from bayplan.framework import MAX_SCORE, Cluster, NodeCounts
+from bayplan.cluster.classes import ClassFilter, ClassScore, Crowd, Feasible, NodeClass, Traits
+from bayplan.framework import Cluster, Ints, NodeCounts
 
 
 class Neighbours(NamedTuple):
@@ -31,16 +33,13 @@ def avoiding(cluster: Cluster, neighbours: Iterable[Neighbours], traits: Traits)
     return passing
 
 
-def pull_score(cluster: Cluster, neighbours: Iterable[Neighbours], traits: Traits) -> ClassScore | None:
+def pull_score(
+    cluster: Cluster, neighbours: Iterable[Neighbours], traits: Traits, normalize: Callable[[Ints], Ints | int]
+) -> ClassScore | None:
     crowds = _crowds(cluster, (near for near in neighbours if near.weight), traits)
 
-    def score(classes: list[NodeClass]) -> list[int] | None:
-        pulls = crowds[0].around(classes)
-        for crowd in crowds[1:]:
-            pulls = [pull + more for pull, more in zip(pulls, crowd.around(classes), strict=True)]
-        least = min(pulls)
-        # Upstream divides first, in doubles.
-        return [int((pull - least) / span * MAX_SCORE) for pull in pulls] if (span := max(pulls) - least) else None
+    def score(feasible: Feasible) -> Ints | int:
+        return normalize(reduce(add, [crowd.around_feasible(feasible) for crowd in crowds]))
 
     return score if crowds else None
 

@@ -111,7 +111,7 @@ class InterPodAffinity(RunPlugin):
         for term in self._index.scoring(pod.shape):
             carried = (terms.affinity + terms.preferences).count(term)
             pulling.append(Neighbours(term.key, self._index.carriers[term], carried, self._weight(term)))
-        return pull_score(self.cluster, pulling, traits)
+        return pull_score(self.cluster, pulling, traits, self.normalize)
 
     def _matched(self, pod: PodInfo, key: str, query: PodQuery, weight: int) -> Neighbours:
         return Neighbours(key, self.cluster.pods_matching(query, pod), query.counts(pod.shape), weight)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from operator import add, attrgetter
+from functools import lru_cache, reduce
+from operator import add
+
+import numpy as np
 
 from bayplan.api.meta import HOSTNAME_LABEL
-from bayplan.cluster.classes import ClassFilter, ClassScore, Crowd, NoClassesError, NodeClass, Traits
-from bayplan.framework import MAX_SCORE, Cluster, PodInfo
+from bayplan.cluster.classes import ClassFilter, ClassScore, Crowd, Feasible, NoClassesError, NodeClass, Traits
+from bayplan.framework import Cluster, Ints, PodInfo
 from bayplan.plugins.pod_topology_spread.constraints import Constraint, is_on_every_node
-
-_SIZE = attrgetter("size")
+from bayplan.plugins.pod_topology_spread.crowding import scores_of
 
 
 def skew_filter(cluster: Cluster, pod: PodInfo, constraints: Sequence[Constraint], traits: Traits) -> ClassFilter:
@@ -44,23 +46,28 @@ def crowding_score(cluster: Cluster, pod: PodInfo, constraints: Sequence[Constra
             crowd = _in_domains(cluster, pod, constraint, traits)
         crowds.append((crowd.trait, crowd.by_domain, constraint.max_skew - 1))
 
-    def score(classes: list[NodeClass]) -> list[int] | None:
-        crowding: list[float] = []
-        for trait, counts, slack in crowds:
-            if counts:
-                domains = [alike.traits[trait] for alike in classes]
-                weight = math.log(len(set(domains)) + 2)
-                terms = [counts[domain] * weight + slack if domain else 0 for domain in domains]
-            else:
-                weight = math.log(sum(map(_SIZE, classes)) + 2)
-                terms = [alike.traits[trait] * weight + slack for alike in classes]
-            crowding = list(map(add, crowding, terms)) if crowding else terms
-        least, most = int(min(crowding) + 0.5), int(max(crowding) + 0.5)
-        if most == least:
-            return None
-        return [MAX_SCORE * (most + least - int(total + 0.5)) // most for total in crowding]
+    def score(feasible: Feasible) -> Ints | int:
+        terms = [(feasible.traits[trait].tobytes(), tuple(counts), slack) for trait, counts, slack in crowds]
+        return _scores(feasible.node_count, *terms)
 
     return score
+
+
+@lru_cache(maxsize=2048)
+def _scores(node_count: int, *terms: tuple[bytes, tuple[int, ...], int]) -> Ints | int:
+    """Each term has the classes' traits, the pods in each domain (none for hosts), and maxSkew − 1.
+
+    The first replicas of one workload spread just as those of the last did, so their scores are remembered.
+    """
+    crowdings = []
+    for packed, counts, slack in terms:
+        traits = np.frombuffer(packed, np.int64)
+        if counts:
+            weight = math.log(len(set(traits.tolist())) + 2)
+            crowdings.append(np.array([0.0] + [count * weight + slack for count in counts[1:]]).take(traits))
+        else:
+            crowdings.append(traits * math.log(node_count + 2) + float(slack))
+    return scores_of(reduce(add, crowdings))
 
 
 def _in_domains(cluster: Cluster, pod: PodInfo, constraint: Constraint, traits: Traits) -> Crowd:

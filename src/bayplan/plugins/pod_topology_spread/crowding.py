@@ -46,11 +46,16 @@ def _scores(cluster: Cluster, pod: PodInfo, nodes: Nodes, constraints: Sequence[
     crowding = _crowding(cluster, pod, nodes, constraints[0])
     for constraint in constraints[1:]:
         crowding += _crowding(cluster, pod, nodes, constraint)
+    return scores_of(crowding)
+
+
+def scores_of(crowding: Floats) -> Ints | int:
+    """From the sum over all the constraints."""
     raw = rounded(crowding)
     least, most = extremes(raw)
     if most == least:
         return MAX_SCORE
-    if most > nodes.size:
+    if most > len(raw):
         return MAX_SCORE * (most + least - raw) // most
     # Dividing is slow, and there are far fewer raw scores than nodes.
     scores: Ints = (MAX_SCORE * (most + least - np.arange(most + 1)) // most).take(raw)
