@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bayplan.api.meta import Labels, Object, Struct
+from bayplan.api.meta import Labels, Object, Struct, group_of
 from bayplan.api.selectors import LabelSelector, selector_or_nothing
 
 FAILED_CREATE = "FailedCreate"
@@ -20,7 +20,7 @@ class Resource(NamedTuple):
 
     @classmethod
     def of(cls, obj: Object) -> Resource:
-        return cls(obj.api_version.rpartition("/")[0], obj.plural)
+        return cls(group_of(obj.api_version), obj.plural)
 
 
 PODS, EVICTIONS = Resource("", "pods"), Resource("", "pods", "eviction")

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from bayplan.api.custom_workloads import CustomResource
 from bayplan.api.kinds import KINDS
-from bayplan.api.meta import Object
-from bayplan.api.versions import group_of
+from bayplan.api.meta import Object, group_of
 from bayplan.api.workloads import Rollout
 
 # On a List that bayplan writes, so that what was not seen is not later taken for absent.

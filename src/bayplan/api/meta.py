@@ -81,6 +81,10 @@ class Object(Struct, frozen=True):
         return owner is not None and owner.uid == other.metadata.uid
 
 
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
 def creation_order(obj: Object) -> tuple[bool, str]:
     """A sort key, oldest first. An object that has yet to be created is newer than any."""
     created = obj.metadata.creation_timestamp

@@ -6,7 +6,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from bayplan.api.meta import Object, Struct
+from bayplan.api.meta import Object, Struct, group_of
 from bayplan.api.pod import Container, Pod, PodSpec, ResourceRequirements
 from bayplan.api.quantity import ResourceList, milli_value
 from bayplan.api.resources import (
@@ -30,7 +30,7 @@ SCOPES = (
 _POD_OBJECTS = "count/pods"
 # By the name under which a quota limits their number.
 COUNTED_WORKLOADS: dict[str, type[Object]] = {
-    f"count/{kind.plural}.{kind.api_version.partition('/')[0]}": kind
+    f"count/{kind.plural}.{group_of(kind.api_version)}": kind
     for kind in (CronJob, DaemonSet, Deployment, Job, ReplicaSet, StatefulSet)
 }
 

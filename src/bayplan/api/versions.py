@@ -11,17 +11,13 @@ import msgspec
 from bayplan.api import kinds
 from bayplan.api.custom_workloads import CustomResource
 from bayplan.api.kinds import KINDS, ObjectT
-from bayplan.api.meta import Object
+from bayplan.api.meta import Object, group_of
 from bayplan.api.trees import mapping_at
 
 Conversion: TypeAlias = Callable[[Any], None]
 
 _OF_THE_SAME_SHAPE = re.compile(r"(?:.*/)?(?:v1(?:(?:alpha|beta)\d)?|v2alpha1)|autoscaling/v2beta\d")
 _OTHER_SHAPE = re.compile(r"resource\.k8s\.io/v1alpha[12]|node\.k8s\.io/v1alpha1")
-
-
-def group_of(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
 
 
 def is_kind(kind: type[Object], api_version: str) -> bool:

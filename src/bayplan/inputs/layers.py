@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 
 from bayplan.api.custom_workloads import CustomResource, CustomWorkload
 from bayplan.api.kinds import KINDS, to_dict
-from bayplan.api.meta import Object
-from bayplan.api.versions import group_of
+from bayplan.api.meta import Object, group_of
 from bayplan.inputs.reading import Document, Reading, read_object
 from bayplan.inputs.reading.capture import Capture, in_utc
 from bayplan.inputs.reading.digests import Digest

@@ -19,9 +19,9 @@ import msgspec
 from bayplan.api.custom_workloads import KindDescription, PodSetDescription
 from bayplan.api.errors import InputError
 from bayplan.api.kinds import KINDS, without_nulls
-from bayplan.api.meta import Struct
+from bayplan.api.meta import Struct, group_of
 from bayplan.api.selector_syntax import parse_selector
-from bayplan.api.versions import group_of, is_kind
+from bayplan.api.versions import is_kind
 from bayplan.inputs.custom.paths import is_path
 from bayplan.inputs.reading.digests import Digest, digest_of_file, digest_of_tree
 from bayplan.inputs.reading.files import named_file

@@ -5,7 +5,7 @@ from __future__ import annotations
 from http import HTTPStatus
 
 from bayplan.api import versions
-from bayplan.api.meta import Object, Struct
+from bayplan.api.meta import Object, Struct, group_of
 from bayplan.config.releases import Version, parse_version
 from bayplan.live.client import Client, decode, group_path, tolerating
 
@@ -74,7 +74,7 @@ async def is_served(client: Client, kind: type[Object]) -> bool:
 
 
 async def _offered_versions(client: Client, kind: type[Object]) -> list[str]:
-    if not (name := versions.group_of(kind.api_version)):
+    if not (name := group_of(kind.api_version)):
         return [kind.api_version]
     offered, group = [], _Group()
     with tolerating(HTTPStatus.NOT_FOUND):

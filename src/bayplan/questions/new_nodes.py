@@ -11,7 +11,7 @@ from bayplan.simulation.ledger import AddedNode, Record
 from bayplan.simulation.simulation import Simulation
 from bayplan.simulation.store import Ref
 
-__all__ = ["AddedNode", "PoolRefusal", "past_limits", "pool_refusals"]
+__all__ = ["AddedNode", "PoolRefusal", "adding_nodes", "past_limits", "pool_refusals"]
 
 
 class PoolRefusal(msgspec.Struct, frozen=True):
@@ -39,6 +39,12 @@ def pool_refusals(simulation: Simulation, unplaced: Iterable[Record]) -> list[Po
         for by_pod in refusals
         for refusal in by_pod.get(pod, ())
     ]
+
+
+def adding_nodes(simulation: Simulation, model: Node, count: int) -> str:
+    """The words of a fix that adds so many nodes like this one."""
+    nodes = "a node" if count == 1 else f"{count:,} nodes"
+    return f"add {nodes} like {model.key}{past_limits(simulation, [(model, count)])}"
 
 
 def past_limits(simulation: Simulation, counts: Iterable[tuple[Node, int]]) -> str:

@@ -12,8 +12,8 @@ from bayplan.questions.drain import DrainResult
 from bayplan.questions.drain.each import DrainEachResult, Target
 from bayplan.report.blocked import heading_of, write_blocked
 from bayplan.report.document import Document, Section
-from bayplan.report.simulate import write_placed, write_preempted, write_removed
-from bayplan.report.what_if import down_for, write_ready_pods, write_starting_point, write_time
+from bayplan.report.simulate import write_removed
+from bayplan.report.what_if import down_for, write_effects, write_starting_point, write_time
 from bayplan.report.words import counted, cut, listed, more
 
 _TARGETS_SHOWN = 20
@@ -29,11 +29,7 @@ def drain_document(result: DrainResult) -> Document:
     write_time(document, result)
     write_losses(document, result)
     write_causes(document, result)
-    write_ready_pods(document, result)
-    write_preempted(document, result)
-    write_removed(document, result)
-    write_placed(document, result)
-    write_starting_point(document, result)
+    write_effects(document, result)
     return document
 
 

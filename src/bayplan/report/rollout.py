@@ -6,8 +6,7 @@ from bayplan.questions.rollout import RolloutResult
 from bayplan.questions.rollout.spread import Spread
 from bayplan.report.blocked import write_blocked
 from bayplan.report.document import Document
-from bayplan.report.simulate import write_placed, write_preempted, write_removed
-from bayplan.report.what_if import down_for, write_ready_pods, write_starting_point, write_time
+from bayplan.report.what_if import down_for, write_effects, write_time
 from bayplan.report.words import counted, is_whole
 
 _DOMAINS_SHOWN = 8
@@ -33,11 +32,7 @@ def rollout_document(result: RolloutResult) -> Document:
     if result.updated:
         for spread in result.spread:
             _write_spread(document, spread)
-    write_ready_pods(document, result)
-    write_preempted(document, result)
-    write_removed(document, result)
-    write_placed(document, result)
-    write_starting_point(document, result)
+    write_effects(document, result)
     return document
 
 

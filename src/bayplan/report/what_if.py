@@ -6,6 +6,7 @@ from bayplan.api.duration import format_duration
 from bayplan.questions.availability import Interruption
 from bayplan.questions.what_if import WhatIfResult
 from bayplan.report.document import Document
+from bayplan.report.simulate import write_placed, write_preempted, write_removed
 from bayplan.report.words import counted, cut, more
 
 _WORKLOADS_SHOWN = 15
@@ -21,6 +22,15 @@ def down_for(interruption: Interruption) -> str:
     """A workload that recovers, with how long it is down."""
     seconds = interruption.seconds
     return f"{interruption.workload} ({'until somebody steps in' if seconds is None else format_duration(seconds)})"
+
+
+def write_effects(document: Document, result: WhatIfResult) -> None:
+    """What the change did to the pods, with which the report ends."""
+    write_ready_pods(document, result)
+    write_preempted(document, result)
+    write_removed(document, result)
+    write_placed(document, result)
+    write_starting_point(document, result)
 
 
 def write_ready_pods(document: Document, result: WhatIfResult) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from bayplan.api.custom_workloads import CustomResource, KindDescription, PodSetDescription
-from bayplan.api.versions import group_of
+from bayplan.api.meta import group_of
 
 _REPLICA_TYPE = "training.kubeflow.org/replica-type"
 _LWS = "leaderworkerset.sigs.k8s.io"

@@ -13,7 +13,7 @@ import msgspec
 from bayplan.api import versions
 from bayplan.api.errors import InputError
 from bayplan.api.kinds import KINDS
-from bayplan.api.meta import Object
+from bayplan.api.meta import Object, group_of
 from bayplan.api.trees import mapping_at
 from bayplan.inputs.reading.layouts import Place, linked_place
 from bayplan.inputs.reading.nesting import MAX_DEPTH, TOO_DEEP
@@ -172,7 +172,7 @@ def _missing_kind(document: Parsed, metadata: dict[str, Any]) -> InputError:
 
 
 def _refuse_what_stands_for_objects(api_version: str, kind: str, source: str) -> None:
-    if kind in _SUMMARIES and versions.group_of(api_version) in ("", "meta.k8s.io"):
+    if kind in _SUMMARIES and group_of(api_version) in ("", "meta.k8s.io"):
         raise InputError(f"{source}: is a {kind}, which only sums objects up; save them with `kubectl get … -o json`")
     if api_version.startswith("kustomize.config.k8s.io/"):
         advice = "give its folder, or the output of `kubectl kustomize`"

@@ -16,7 +16,7 @@ from bayplan.api.autoscaler_flags import with_autoscaler_flags
 from bayplan.api.custom_workloads import CustomResource, CustomWorkload
 from bayplan.api.errors import InputError
 from bayplan.api.kinds import KINDS, from_dict, from_json
-from bayplan.api.meta import Object
+from bayplan.api.meta import Object, group_of
 from bayplan.api.pod import Pod
 from bayplan.api.selectors import is_dns_subdomain
 from bayplan.api.template_digests import with_digest
@@ -105,7 +105,7 @@ class ObjectDecoder:
 
     def _find_struct(self, api_version: str, kind_name: str) -> type[Object] | None:
         for kind in self._extra_kinds:
-            if versions.group_of(kind.api_version) != versions.group_of(api_version):
+            if group_of(kind.api_version) != group_of(api_version):
                 continue
             if kind.kind == kind_name:
                 return kind

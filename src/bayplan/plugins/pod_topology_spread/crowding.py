@@ -86,11 +86,11 @@ def _crowding(cluster: Cluster, pod: PodInfo, nodes: Nodes, constraint: Constrai
 
 
 def _fall_into_classes(cluster: Cluster, host_key: str, zone_key: str) -> bool:
-    zones, count = cluster.topology(zone_key), cluster.node_table.count
     return (
         host_key == HOSTNAME_LABEL != zone_key
-        and zones.size <= _MAX_DOMAINS
-        and zones.node_count == count == cluster.topology(host_key).node_count
+        and cluster.topology(zone_key).size <= _MAX_DOMAINS
+        and is_on_every_node(cluster, zone_key)
+        and is_on_every_node(cluster, host_key)
     )
 
 

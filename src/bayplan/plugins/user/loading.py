@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from bayplan.api.errors import InputError
 from bayplan.api.kinds import REPLACEABLE_KINDS
-from bayplan.api.versions import group_of
+from bayplan.api.meta import group_of
 from bayplan.config.extension_points import DEFAULT_WEIGHTS
 from bayplan.config.schema import Configuration
 from bayplan.framework import KINDS, Object, Plugin

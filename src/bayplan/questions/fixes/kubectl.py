@@ -6,9 +6,8 @@ import json
 import shlex
 from collections.abc import Iterable
 
-from bayplan.api.meta import Object
+from bayplan.api.meta import Object, group_of
 from bayplan.api.pod import Pod
-from bayplan.api.versions import group_of
 
 
 def kubectl(verb: str, target: Object, *arguments: str) -> str:

@@ -18,7 +18,7 @@ from bayplan.api.pod import Pod, PodSpec
 from bayplan.api.policy import NODE_CRITICAL
 from bayplan.api.resources import CPU, MEMORY, amounts, format_amount
 from bayplan.api.workloads import DaemonSet, Deployment, RollingUpdate, StatefulSet, UpdateStrategy
-from bayplan.questions.new_nodes import past_limits
+from bayplan.questions.new_nodes import adding_nodes
 from bayplan.questions.rollout import estimates
 from bayplan.questions.rollout.spread import spreads
 from bayplan.questions.updates import UpdateStatus, hold_of, update_status
@@ -152,8 +152,7 @@ def _add_nodes(reruns: Reruns, stuck: UpdateStatus, model: Node) -> Iterator[str
 
     guess = estimates.nodes_needed(reruns.simulation, stuck, model) if stuck.wanted > _MAX_SEARCHED else None
     if count := least(1, stuck.wanted, suffices, guess):
-        limits = past_limits(reruns.simulation, [(model, count)])
-        yield f"add {'a node' if count == 1 else f'{count:,} nodes'} like {model.key}{limits}"
+        yield adding_nodes(reruns.simulation, model, count)
 
 
 def _released(workload: Rolling) -> tuple[str, Rolling]:

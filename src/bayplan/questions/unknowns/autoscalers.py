@@ -15,7 +15,7 @@ from bayplan.api.times import unix_seconds_if_valid
 from bayplan.api.workloads import DaemonSet, Deployment
 from bayplan.inputs.reading.foreign import AUTOSCALED_MACHINES
 from bayplan.questions.stray_labels import required_labels, stray_labels
-from bayplan.questions.unknowns.finder import Case, Finder
+from bayplan.questions.unknowns.finder import Case, Finder, time_of_input
 from bayplan.simulation.autoscalers.cluster_autoscaler import ClusterAutoscaler
 from bayplan.simulation.autoscalers.karpenter import Karpenter
 from bayplan.simulation.pods import is_pending
@@ -143,7 +143,7 @@ class NewNodes(Finder):
         since = {pod.key: (pod, time) for pod in pods if is_pending(pod) and (time := _unschedulable_since(pod))}
         if not since:
             return []
-        now = unix_seconds_if_valid(max(pod.metadata.creation_timestamp or "" for pod in pods))
+        now = time_of_input(self.given)
         for pod, time in since.values():
             latest = self.store.latest(pod)
             if now and now - time > _LONG_WAIT_SECONDS and latest and latest.spec.node_name in self._added:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bayplan.api.notices import Unknown
 from bayplan.api.pod import Pod
+from bayplan.api.times import unix_seconds_if_valid
 from bayplan.questions.result import Result
 from bayplan.questions.scenario import Scenario
 from bayplan.simulation.store import Ref, Store
@@ -48,6 +49,11 @@ class Finder(ABC):
 
     @abstractmethod
     def find(self, case: Case) -> Iterable[Unknown]: ...
+
+
+def time_of_input(given: Store) -> float | None:
+    """A dump does not say when it was taken, so this is when its newest pod was created."""
+    return unix_seconds_if_valid(max((pod.metadata.creation_timestamp or "" for pod in given.all(Pod)), default=""))
 
 
 def sample_pod(store: Store, workload: Ref) -> Pod | None:

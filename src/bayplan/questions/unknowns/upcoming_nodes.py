@@ -9,12 +9,11 @@ from functools import cached_property
 from bayplan.api.autoscalers import NodePool
 from bayplan.api.node import Node
 from bayplan.api.notices import Unknown
-from bayplan.api.pod import Pod
 from bayplan.api.pools import pool_of
 from bayplan.api.resources import CPU, amounts
 from bayplan.api.times import unix_seconds_if_valid
 from bayplan.api.workloads import DaemonSet
-from bayplan.questions.unknowns.finder import Case, Finder
+from bayplan.questions.unknowns.finder import Case, Finder, time_of_input
 from bayplan.simulation.autoscalers.cluster_autoscaler import ClusterAutoscaler
 from bayplan.simulation.autoscalers.inventory import NODES, Inventory, is_ready
 from bayplan.simulation.autoscalers.karpenter import Karpenter
@@ -64,9 +63,7 @@ class UpcomingNodes(Finder):
 
     @cached_property
     def _starting_by_pool(self) -> dict[str | None, Node]:
-        now = unix_seconds_if_valid(
-            max((pod.metadata.creation_timestamp or "" for pod in self.given.all(Pod)), default="")
-        )
+        now = time_of_input(self.given)
         passing = (*_STARTUP_TAINTS, *self.scenario.simulation.controller(ClusterAutoscaler).flags.all("startup-taint"))
 
         def is_starting(node: Node) -> bool:

@@ -9,7 +9,7 @@ from bayplan.api.node import Node
 from bayplan.api.pod import Pod
 from bayplan.questions.check.audit import Audit
 from bayplan.questions.check.weakness import Remedy, Weakness, proved
-from bayplan.questions.new_nodes import past_limits
+from bayplan.questions.new_nodes import adding_nodes
 from bayplan.questions.rollout.fixes import least
 from bayplan.questions.scenario import Scenario
 from bayplan.simulation.blind_spots import some
@@ -74,5 +74,4 @@ def _more_nodes(audit: Audit, workload: Ref, victims: Sequence[Pod]) -> list[Rem
     count = least(1, max(len(victims), len(audit.pods.get(workload, ()))), suffices)
     if not count:
         return []
-    limits = past_limits(scenario.simulation, [(model, count)])
-    return proved([f"first add {'a node' if count == 1 else f'{count:,} nodes'} like {model.key}{limits}"])
+    return proved([f"first {adding_nodes(scenario.simulation, model, count)}"])
